@@ -24,11 +24,11 @@ from scipy.spatial.distance import cdist
 from classorder.distances.compute import compute_distances
 from classorder.distances.matrix import DistanceMatrix
 from classorder.files import write_json
-from classorder.orders.annealing import anneal
 from classorder.orders.order import Order
-from classorder.orders.problem import FREE, Clock, Problem
 from classorder.orders.score import rank_among_random, score_order
 from classorder.orders.search import search_order
+from classorder.orders.solvers.annealing import anneal
+from classorder.orders.solvers.problem import FREE, Clock, Problem
 
 # Matrix, classes a phase, and the score to match: a plain annealer's after two million swaps.
 ROWS = [

@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     from .orders.order import Order
     from .orders.score import score_order
     from .orders.search import search_order
-    from .studies.plot import plot
-    from .studies.report import write_report
+    from .report.plot import plot
+    from .report.write import write_report
     from .studies.study import run_study
 
 __all__ = [
@@ -73,8 +73,8 @@ _HOMES = {
     "Order": "orders.order",
     "score_order": "orders.score",
     "search_order": "orders.search",
-    "plot": "studies.plot",
-    "write_report": "studies.report",
+    "plot": "report.plot",
+    "write_report": "report.write",
     "run_study": "studies.study",
 }
 

@@ -22,7 +22,7 @@ def plot(
     as_json: options.Json = False,
 ) -> None:
     """Draw an order, a distance matrix or a run."""
-    from ..studies.plot import plot as draw
+    from ..report.plot import plot as draw
 
     whole = subject.resolve()
     out = out or Path(f"{whole.name if whole.is_dir() else whole.stem}.png")

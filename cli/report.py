@@ -22,7 +22,7 @@ def report(
     as_json: options.Json = False,
 ) -> None:
     """Turn a study's runs into findings, figures and tables."""
-    from ..studies.report import write_report
+    from ..report.write import write_report
 
     findings = write_report(sources, baseline=baseline, measure=measure, out=out)
     if as_json:

@@ -29,8 +29,8 @@ def score(
     """Score orders against a distance matrix, and rank them among random orders."""
     from ..distances.matrix import DistanceMatrix
     from ..orders.objectives import check_objective
+    from ..orders.parsing.reading import read_order
     from ..orders.phases import PhaseOptions, sizes_text
-    from ..orders.reading import read_order
     from ..orders.score import rank_among_random, score_order
     from ..progress import log
 

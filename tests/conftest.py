@@ -1,8 +1,10 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from typer.testing import CliRunner
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
@@ -23,3 +25,81 @@ def reference_data():
     if not folder.is_dir():
         pytest.skip("no reference data: set CLASSORDER_REFERENCE_DATA")
     return folder
+
+
+OWN_METHODS = '''
+import os
+from pathlib import Path
+
+from classorder import Replay
+
+
+class Fragile(Replay):
+    """Replay whose process dies in phase 2, once for each file named die-*."""
+
+    def train_phase(self, phase):
+        for marker in Path(__file__).parent.glob("die-*") if phase.number == 2 else []:
+            try:
+                marker.unlink()
+            except FileNotFoundError:  # the other worker took it
+                continue
+            os._exit(9)
+        super().train_phase(phase)
+
+
+class Faulty(Replay):
+    def train_phase(self, phase):
+        if phase.number == 2 and Path(__file__).with_name("fault").exists():
+            raise ZeroDivisionError("a bug")
+        super().train_phase(phase)
+'''
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    """The current folder, with toy.npz (six overlapping classes) and own_methods.py."""
+    import numpy as np  # only after OMP_NUM_THREADS is set
+
+    rng = np.random.default_rng(0)
+    labels = np.repeat(np.arange(6), 40)
+    features = rng.normal(size=(6, 5))[labels] + rng.normal(0, 0.8, (240, 5))
+    names = np.array(["ant", "bee", "cat", "dog", "eel", "fox"])
+    split = np.tile(["train", "test"], 120)
+    np.savez(tmp_path / "toy.npz", features=features, labels=names[labels], split=split)
+    (tmp_path / "own_methods.py").write_text(OWN_METHODS)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    yield tmp_path
+    sys.modules.pop("own_methods", None)
+
+
+@pytest.fixture
+def write_study(workspace):
+    """Write toy.toml. Each keyword is a key with its value as TOML text; None removes the key."""
+
+    def write(tables="", **keys):
+        keys = {
+            "dataset": '"toy.npz"',
+            "methods": '["wa"]',
+            "orders": '["random"]',
+            "per_phase": 3,
+            "draws": 2,
+            "set": "{ epochs = 3, lr = 0.1, memory = 12 }",
+        } | keys
+        lines = [f"{key} = {value}\n" for key, value in keys.items() if value is not None]
+        (workspace / "toy.toml").write_text("".join(lines) + tables, encoding="utf-8")
+        return "toy.toml"
+
+    return write
+
+
+@pytest.fixture
+def classorder():
+    from classorder.cli.main import app
+
+    def invoke(*arguments, exit_code=0):
+        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == exit_code, result.output
+        return result
+
+    return invoke

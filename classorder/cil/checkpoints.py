@@ -1,6 +1,5 @@
 """Files of tensors and plain values, and the way a method gets into and out of one."""
 
-import hashlib
 import pickle
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ from torch.utils._pytree import tree_map_only
 
 from ..errors import InputError
 from ..files import check_header, existing_file, header, written_whole
+from ..hashing import digest
 from ..training.networks import build_backbone, channels_last
 from ..training.recipe import Recipe
 from .method import Method
@@ -76,27 +76,6 @@ def plain_attributes(method: Method) -> dict[str, str]:
         for name, value in vars(method).items()
         if name not in kept and name not in vars(torch.nn.Module())
     }
-
-
-def digest(value: object) -> str:
-    """A hash of nested tensors and plain values."""
-    summary = hashlib.sha256()
-
-    def add(part: object) -> None:
-        if isinstance(part, Tensor):
-            summary.update(repr((part.shape, part.dtype)).encode())
-            summary.update(part.detach().cpu().flatten().view(torch.uint8).numpy().tobytes())
-        elif isinstance(part, Mapping):
-            add(list(part.items()))
-        elif isinstance(part, list | tuple):
-            summary.update(f"[{len(part)}".encode())
-            for item in part:
-                add(item)
-        else:
-            summary.update(f"{part!r},".encode())
-
-    add(value)
-    return summary.hexdigest()[:32]
 
 
 def _require_plain(value: object, where: str) -> None:

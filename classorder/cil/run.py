@@ -18,6 +18,7 @@ from ..datasets.reference import DatasetRef
 from ..distances.matrix import DistanceMatrix
 from ..errors import InputError
 from ..files import PathLike
+from ..hashing import digest
 from ..orders.order import Order
 from ..progress import log
 from ..training.acceleration import Acceleration, choose_acceleration
@@ -30,7 +31,6 @@ from ..training.recipe import Recipe
 from ..version import __version__
 from .checkpoints import (
     build_method,
-    digest,
     plain_attributes,
     read_tensors,
     save_method,

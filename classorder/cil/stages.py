@@ -10,9 +10,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ..hashing import digest
 from ..training.acceleration import compile_seconds
 from ..training.fit import Snapshot
-from .checkpoints import digest, read_tensors, write_tensors
+from .checkpoints import read_tensors, write_tensors
 from .method import Method
 
 Train = Callable[[Snapshot | None, Callable[[Snapshot], None]], None]

@@ -59,7 +59,7 @@ def load_manifest(
     ref = resolve(dataset, root)
     if is_builtin(ref):
         return _builtin(ref.name)
-    from .own import open_own
+    from .own.opening import open_own
 
     return open_own(ref).manifest
 

@@ -1,12 +1,14 @@
 """A data set, decoded and ready for training."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .reference import DatasetRef
+
+SplitName = Literal["val", "test"]  # what a run is measured on
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from ..progress import log
 from .dataset import Dataset, Split
 from .decoding import require_both_splits
 from .manifest import Manifest
-from .own import read_file
-from .readers.labelled import LabelledFile
+from .own.labelled import LabelledFile
+from .own.opening import read_file
 from .reference import DatasetRef
 from .source import TEST, TRAIN, FixedSplit
 

@@ -10,9 +10,10 @@ from .catalog import is_builtin, load_manifest, resolve
 from .dataset import Dataset
 from .embeddings import as_dataset
 from .manifest import Manifest
-from .own import open_own, read_file
-from .readers import digits, folders
-from .readers.labelled import LabelledFile
+from .own import folders
+from .own.labelled import LabelledFile
+from .own.opening import open_own, read_file
+from .readers import digits
 from .readers.registry import find_source
 from .reference import DatasetRef
 from .source import Source

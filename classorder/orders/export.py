@@ -9,8 +9,8 @@ import numpy as np
 
 from ..datasets.catalog import load_manifest
 from ..errors import InputError, unknown
-from .lists import EXPORT_NOTE, parse_listing
 from .order import DatasetLike, Order
+from .parsing.lists import EXPORT_NOTE, parse_listing
 from .phases import describe_sizes, equal_sizes, sizes_text
 
 

@@ -18,8 +18,8 @@ from .named import NAMED, named_problem
 from .objectives import Floats
 from .order import DatasetLike, Order
 from .phases import PhaseOptions, cut, equal_sizes
-from .problem import FREE, Clock, Problem, rows_by_name
 from .score import score_order
+from .solvers.problem import FREE, Clock, Problem, rows_by_name
 from .superclasses import even_phases, group_phases
 
 FAMILIES = ("even", "group", "random", "icarl", "coarse", *NAMED)

@@ -117,7 +117,7 @@ class Order:
         `dataset` replaces the file's own. `entries` says what integers are, where that is not
         clear: "names", "ids" or "positions" (Mammoth's inverse list).
         """
-        from .reading import read_order
+        from .parsing.reading import read_order
 
         options = PhaseOptions(per_phase, base, phases)
         return read_order(path, options, dataset=dataset, root=root, entries=entries)

@@ -12,16 +12,16 @@ from ..distances.matrix import DistanceMatrix
 from ..errors import InputError, some, unknown
 from ..files import PathLike
 from ..progress import log
-from .annealing import anneal
-from .exact import by_enumeration, by_milp
-from .forest import grow_forest
-from .greedy import STARTS, reverse_greedy
-from .medoids import sklearn_extra_model
 from .objectives import Ints, check_objective, phase_weights
 from .order import Order
 from .phases import PhaseOptions
-from .problem import FREE, Clock, Problem, rows_by_name
 from .score import score_order
+from .solvers.annealing import anneal
+from .solvers.exact import by_enumeration, by_milp
+from .solvers.forest import grow_forest
+from .solvers.greedy import STARTS, reverse_greedy
+from .solvers.medoids import sklearn_extra_model
+from .solvers.problem import FREE, Clock, Problem, rows_by_name
 
 SOLVERS = ("greedy", "global")
 MAX_BEAM = 1_000

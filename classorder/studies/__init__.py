@@ -1,1 +1,1 @@
-"""Grids of runs, their statistics, plots and the report."""
+"""The study file, its plan and its folder."""

@@ -24,14 +24,14 @@ from ..cil.phase import Phase
 from ..cil.run import Run
 from ..files import PathLike
 from ..progress import log
+from ..runs.task import Task
+from ..runs.workers import worker_devices
 from ..training.device import describe_device
 from ..training.feed import Batch
 from ..training.fit import PLAIN, Hooks
 from ..training.recipe import Schedule
 from .plan import Plan, Row
 from .study import check_where
-from .task import Task
-from .workers import worker_devices
 
 STEPS = 5  # the first one warms up
 

@@ -11,12 +11,12 @@ from ..files import write_text, written_whole
 from ..orders.export import export_order
 from ..orders.score import score_order
 from ..progress import log
+from ..results.record import RECORD, RESULTS, OrderEntry, Record, RunEntry, file_sha256
+from ..results.rows import MEASURES, SCORE, plain_label, write_results
+from ..runs.task import Task
 from .matrices import CACHE, content_key, slug
 from .orders import StudyOrder
 from .plan import Plan
-from .record import RECORD, RESULTS, OrderEntry, Record, RunEntry, file_sha256
-from .results import MEASURES, SCORE, plain_label, write_results
-from .task import Task
 
 TARGETS = ("avalanche", "continuum", "facil", "pycil", "mammoth", "txt")
 

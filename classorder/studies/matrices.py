@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from ..cil.checkpoints import digest
 from ..datasets.catalog import load_manifest, resolve
 from ..datasets.dataset import Dataset
 from ..datasets.load import load_dataset
@@ -17,10 +16,10 @@ from ..distances.matrix import DistanceMatrix
 from ..errors import InputError
 from ..features.compute import compute_statistics
 from ..files import existing_file
+from ..hashing import digest, file_sha256
 from ..progress import log
 from ..training.networks import PRETRAINED
 from ..training.recipe import Recipe, load_recipe
-from .record import file_sha256
 from .spec import MatrixSpec, Study
 
 CACHE = "cache"

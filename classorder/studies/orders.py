@@ -6,9 +6,9 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
-from ..cil.checkpoints import digest
 from ..distances.matrix import DistanceMatrix
 from ..errors import InputError
+from ..hashing import digest
 from ..orders.families import FIXED, make_order, make_orders
 from ..orders.named import NAMED
 from ..orders.order import Order

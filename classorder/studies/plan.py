@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..cil.checkpoints import digest
 from ..cil.registry import find_method
 from ..cil.run import Run
 from ..errors import InputError, suggest, unknown
 from ..files import PathLike
+from ..hashing import digest
 from ..progress import log
+from ..runs.task import Task, run_name
 from .matrices import Matrices
 from .orders import StudyOrder, study_orders
 from .spec import MethodSpec, Study, read_study
-from .task import Task, run_name
 
 MAX_RUNS = 100_000
 

@@ -26,8 +26,8 @@ from ..files import PathLike, check_header, header, read_text
 from ..orders.families import FAMILIES
 from ..orders.phases import PhaseOptions
 from ..orders.search import SOLVERS
-from .record import Published
-from .results import plain_label
+from ..results.record import Published
+from ..results.rows import plain_label
 
 MAX_BYTES = 1 << 20
 MAX_DRAWS = 1_000

@@ -10,10 +10,10 @@ import pandas as pd
 from ..errors import InputError
 from ..files import PathLike, locked
 from ..progress import log
+from ..runs.task import Task
+from ..runs.workers import Outcomes, dask_client, run_locally, run_on_dask, worker_devices
 from .folder import StudyFolder, check_folder
 from .plan import Plan
-from .task import Task
-from .workers import Outcomes, dask_client, run_locally, run_on_dask, worker_devices
 
 MAX_WORKERS = 256
 SECONDS_BETWEEN_SAVES = 2.0

@@ -9,10 +9,10 @@ from orders.order_helpers import every_order, naive_value, random_matrix
 from classorder.datasets.catalog import load_manifest
 from classorder.distances.matrix import DistanceMatrix
 from classorder.errors import InputError
-from classorder.orders import annealing
 from classorder.orders.families import make_order, make_orders
 from classorder.orders.named import NAMED
 from classorder.orders.phases import PhaseOptions, equal_sizes
+from classorder.orders.solvers import annealing
 from classorder.orders.superclasses import even_phases, group_phases
 
 

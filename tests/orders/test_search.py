@@ -7,11 +7,12 @@ from orders.order_helpers import cases, every_order, naive_value, random_matrix
 
 from classorder.distances.matrix import DistanceMatrix
 from classorder.errors import InputError
-from classorder.orders import annealing, exact, problem, search
+from classorder.orders import search
 from classorder.orders.objectives import OBJECTIVES, phase_weights
-from classorder.orders.problem import FREE, Clock, Problem
 from classorder.orders.score import score_order
 from classorder.orders.search import search_order
+from classorder.orders.solvers import annealing, exact, problem
+from classorder.orders.solvers.problem import FREE, Clock, Problem
 
 GOALS = [(objective, maximize) for objective in OBJECTIVES for maximize in (False, True)]
 

@@ -9,8 +9,8 @@ import pytest
 from classorder import InputError, Order, run_order, run_study, score_order
 from classorder.distances.matrix import DistanceMatrix
 from classorder.files import locked
+from classorder.runs.task import Task
 from classorder.studies.orders import protocol_label
-from classorder.studies.task import Task
 
 SEARCHED = '[{ solver = "greedy", embeddings = "toy.npz" }]'
 

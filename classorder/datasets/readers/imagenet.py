@@ -10,8 +10,8 @@ from ...errors import InputError, some
 from ...files import read_text
 from ...tables import read_rows
 from ..manifest import Manifest
+from ..own import folders
 from ..source import TEST, TRAIN, Sample, Source
-from . import folders
 from .annotations import as_downloaded, counted_from_one
 from .pickles import batch_samples
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from ...errors import InputError, some
 from ...tables import read_rows
 from ..manifest import Manifest
+from ..own import folders
 from ..source import TEST, TRAIN, Sample, Source
-from . import folders
 from .annotations import as_downloaded
 
 

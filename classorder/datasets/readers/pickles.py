@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from ...errors import InputError
 from ...files import existing_file
+from ..own.npz import read_array
 from ..source import Sample
-from .npz import read_array
 
 
 class _Type:

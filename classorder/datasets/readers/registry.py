@@ -11,8 +11,9 @@ from pathlib import Path
 from ...errors import InputError, some, unknown
 from ...progress import log
 from ..manifest import Manifest
+from ..own import folders
 from ..source import Source
-from . import cifar, cub, fashion_mnist, flowers, folders, imagenet, inaturalist, mini_imagenet
+from . import cifar, cub, fashion_mnist, flowers, imagenet, inaturalist, mini_imagenet
 
 # The benchmark, if this very folder holds it in the function's layout.
 Layout = Callable[[Path, Manifest], Source | None]

@@ -1,0 +1,79 @@
+"""A plain list of classes as a manifest."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...errors import InputError, some
+from ...files import read_text
+from ...limits import MAX_TEXT_BYTES
+from ...progress import log
+from ..catalog import load_manifest
+from ..manifest import Manifest, parse_manifest
+from .table import CLASS_HEADINGS, heading_key
+
+_SYNSET_ID = re.compile(r"(n\d{8})(?:[\s,;:]+(.*))?", re.IGNORECASE)
+_SYNSET_NAME = re.compile(r"\S+\.n\.\d\d")
+_QUOTED = re.compile(r"""[\[(]?(["']).*\1[,\])]*""")
+
+
+def read_class_list(path: Path) -> Manifest:
+    """One class a line. A synset id may be followed by a title, as in ImageNet's own lists."""
+    lines = enumerate(read_text(path, MAX_TEXT_BYTES).split("\n"), 1)
+    return from_lines(path, [(number, line.strip()) for number, line in lines if line.strip()])
+
+
+def from_lines(path: Path, numbered: Sequence[tuple[int, str]]) -> Manifest:
+    lines = _without_title(path, [line for line in numbered if not line[1].startswith("#")])
+    ids = [match for line in lines if (match := _SYNSET_ID.fullmatch(line))]
+    if len(ids) * 2 <= len(lines):
+        quoted = sum(bool(_QUOTED.fullmatch(line)) for line in lines) * 2 > len(lines)
+        if quoted or any("\t" in line for line in lines) or (len(lines) == 1 and "," in lines[0]):
+            raise InputError(
+                f"{path}: needs one class on each line, without quotes or other columns. Name a "
+                "table .csv or .tsv, and a JSON list .json."
+            )
+        return with_synsets(parse_manifest({"name": path.stem, "classes": lines}, path))
+    if others := [line for line in lines if not _SYNSET_ID.fullmatch(line)]:
+        raise InputError(
+            f"{path}: lists synset ids, but also {some(others)}. An id is an n and eight digits; "
+            "start a title or a comment with #."
+        )
+    classes = [match[1].lower() for match in ids]
+    titles = {match[1].lower(): match[2] for match in ids if match[2]}
+    fields = {"name": path.stem, "classes": classes, "titles": titles}
+    return with_synsets(parse_manifest(fields, path))
+
+
+def with_synsets(manifest: Manifest) -> Manifest:
+    """Classes named by synset are their own synsets. ImageNet's come with their hypernyms."""
+    names = manifest.classes
+    if manifest.synsets or manifest.hypernyms:
+        return manifest
+    if not all(re.fullmatch(r"n\d{8}", name) or _SYNSET_NAME.fullmatch(name) for name in names):
+        return manifest
+    imagenet = load_manifest("imagenet-1k")
+    if not imagenet.synsets.keys() >= set(names):
+        return manifest.model_copy(update={"synsets": {name: name for name in names}})
+    known = {
+        "titles": {name: imagenet.titles[name] for name in names} | manifest.titles,
+        "synsets": {name: imagenet.synsets[name] for name in names},
+        "hypernyms": imagenet.hypernyms,
+    }
+    return manifest.model_copy(update=known)
+
+
+def _without_title(path: Path, lines: Sequence[tuple[int, str]]) -> list[str]:
+    """Taking a title for a class, or a class for a title, would shift every label id."""
+    texts = [text for _, text in lines]
+    for place, text in enumerate(texts[:5]):
+        if heading_key(text) in CLASS_HEADINGS or text.endswith(":"):
+            log.info("%s: reading the classes below %r.", path, text)
+            return texts[place + 1 :]
+    gaps = [place for place in range(1, len(lines)) if lines[place][0] > lines[place - 1][0] + 1]
+    if len(gaps) == 1 and gaps[0] <= 2 < len(lines) - gaps[0]:
+        raise InputError(
+            f"{path}: {texts[0]!r} stands apart from the other lines. If it is a title, start it "
+            "with #; if it is a class, remove the empty line below."
+        )
+    return texts

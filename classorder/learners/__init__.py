@@ -1,0 +1,1 @@
+"""What turns an order and a seed into an Outcome."""

@@ -1,0 +1,1 @@
+"""Other people's frameworks, run unedited as commands."""

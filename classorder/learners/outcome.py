@@ -1,0 +1,67 @@
+"""What a run gives, whatever kind of learner made it. Every accuracy is in percent."""
+
+from pathlib import Path
+from statistics import fmean
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from ..cil.result import RunResult
+from ..errors import InputError, invalid
+from ..files import check_header, header, read_json, write_json
+
+MEASURES = ("final_accuracy", "average_accuracy", "forgetting")
+
+
+class Outcome(BaseModel):
+    """The accuracy after each phase on all classes seen so far, and what else the learner gave."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    phases: tuple[tuple[str, ...], ...]  # the new classes of each
+    accuracy: tuple[float, ...]
+    per_class: tuple[dict[str, float], ...] | None = None  # every class seen, after each phase
+    # After the last phase: true class -> predicted class -> amount. A row may be in any unit,
+    # such as images or percent, and leaves its zeros out.
+    confusion: dict[str, dict[str, float]] | None = None
+    forgetting: float | None = None  # needs `per_class` and two phases
+    seconds: float | None = None
+
+    @property
+    def final_accuracy(self) -> float:
+        return self.accuracy[-1]
+
+    @property
+    def average_accuracy(self) -> float:
+        return fmean(self.accuracy)
+
+    @classmethod
+    def of(cls, result: RunResult) -> Self:
+        return cls.model_validate(
+            {
+                "phases": [phase.classes for phase in result.phases],
+                "accuracy": [phase.accuracy for phase in result.phases],
+                "per_class": [phase.per_class for phase in result.phases],
+                "confusion": result.confusion,
+                "forgetting": result.forgetting,
+                "seconds": sum(phase.seconds for phase in result.phases),
+            }
+        )
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / "result.json", header("outcome") | self.model_dump(mode="json"))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """Read a finished run's result.json: an Outcome, or the fuller result of `cil-run`."""
+        path = folder / "result.json"
+        content = read_json(path)
+        if not isinstance(content, dict):
+            raise InputError(f"{path}: is not a run's result.")
+        if content.get("format") != header("outcome")["format"]:
+            return cls.of(RunResult.load(path))
+        check_header(path, content, "outcome")
+        try:
+            return cls.model_validate(content)
+        except ValidationError as error:
+            raise invalid(path, error) from error

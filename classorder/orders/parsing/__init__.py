@@ -1,0 +1,1 @@
+"""Orders as users keep them in files."""

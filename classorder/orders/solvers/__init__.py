@@ -1,0 +1,1 @@
+"""The searches for an order with the lowest or the highest score."""

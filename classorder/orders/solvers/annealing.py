@@ -1,0 +1,96 @@
+"""Simulated annealing on swaps between phases, with several chains side by side."""
+
+import math
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import repeat
+
+import numba
+import numpy as np
+
+from ...progress import progress_bar
+from ..objectives import Ints
+from .problem import FREE, Clock, Problem
+from .swaps import pairwise_swaps, sigma_min_swaps
+
+# Temperatures, as shares of the mean effect of a swap at the start.
+HEATS = (0.04, 0.1)  # Chains take turns: one refines a good start, the next leaves it.
+HEATS_FROM_RANDOM = (0.2, 0.5)
+COLD = 0.004
+ROUND = 20_000  # swaps that each chain tries at one temperature
+NEIGHBOURLY = 5  # one swap in so many is between near neighbours
+
+
+class _Chain:
+    def __init__(self, problem: Problem, start: Ints, seed: np.random.SeedSequence) -> None:
+        self.problem, self.random = problem, np.random.default_rng(seed)
+        self.free = np.flatnonzero(problem.pinned == FREE).astype(np.int64)
+        self.arrival, self.best = start.copy(), start.copy()
+        self.record = math.inf
+        if problem.weights is None:
+            neighbours = problem.neighbours
+            by_listed = np.argsort(neighbours, axis=None, kind="stable")
+            listers_from = np.searchsorted(neighbours.flat[by_listed], np.arange(len(start) + 1))
+            self.swaps = partial(
+                sigma_min_swaps,
+                problem.matrix,
+                neighbours,
+                by_listed // neighbours.shape[1],
+                listers_from,
+                problem.sign,
+                problem.phase_at,
+                problem.target,
+            )
+        else:
+            weights = problem.sign * problem.weights
+            self.swaps = partial(pairwise_swaps, problem.matrix, weights, problem.phase_at)
+
+    def run(self, temperature: float, moves: int) -> float:
+        """Try `moves` swaps. Returns the mean size of their effects."""
+        problem, random = self.problem, self.random
+        ones, others = self.free[random.integers(len(self.free), size=(2, moves))]
+        if problem.is_paper_objective:
+            some = slice(0, moves, NEIGHBOURLY)
+            ranks = random.integers(min(6, problem.neighbours.shape[1]), size=len(ones[some]))
+            close = problem.neighbours[ones[some], ranks]
+            others[some] = np.where(problem.pinned[close] == FREE, close, others[some])
+        allowance = temperature * random.standard_exponential(moves)
+        self.record, effect = self.swaps(
+            self.arrival, ones, others, allowance, self.best, self.record
+        )
+        return effect
+
+
+def anneal(problem: Problem, start: Ints, seed: int, clock: Clock) -> Ints:
+    """The cheapest arrival that any chain visits, or `start`.
+
+    Without a time limit the chains and their swaps are fixed in advance and move in step, so the
+    result does not depend on the cores. With one, every core cools a chain over the time left.
+    """
+    cores: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    classes = len(start)
+    count = max(2, cores) if clock.limited else 8 if classes <= 300 else 4
+    chains = [_Chain(problem, start, own) for own in np.random.SeedSequence(seed).spawn(count)]
+    scale = chains[0].run(0.0, 2_000)
+    heats = np.resize(HEATS if problem.is_paper_objective else HEATS_FROM_RANDOM, count)
+    with ThreadPoolExecutor(cores) as pool, progress_bar("Annealing", 100) as advance:
+        shown = 0
+        for done in _schedule(min(max(classes * 6 // 10, 10), 120), clock):
+            temperatures = scale * heats * (COLD / heats) ** done * (done < 0.98)
+            list(pool.map(_Chain.run, chains, temperatures, repeat(ROUND)))
+            if min(chain.record for chain in chains) <= problem.target:
+                break
+            advance(int(100 * done) - shown)
+            shown = int(100 * done)
+    return min(start, min(chains, key=lambda chain: chain.record).best, key=problem.cost)
+
+
+def _schedule(rounds: int, clock: Clock) -> Iterator[float]:
+    """The share of the cooling that is done before each round."""
+    if not clock.limited:
+        yield from np.linspace(0, 1, rounds)
+        return
+    total = clock.left
+    while left := clock.left:
+        yield 1 - left / total

@@ -1,0 +1,1 @@
+"""Findings, tables and figures. Nothing here computes a statistic."""

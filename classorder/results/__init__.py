@@ -1,0 +1,1 @@
+"""results.csv and the statistics over it. Nothing here draws."""

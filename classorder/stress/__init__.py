@@ -1,0 +1,1 @@
+"""Finding a learner's worst and best order, and confirming them."""

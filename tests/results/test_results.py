@@ -1,0 +1,97 @@
+import math
+
+import pandas as pd
+import pytest
+
+from classorder import InputError
+from classorder.results.rows import join_results, read_results, write_results
+
+CLEAN = "method,order,seed,final_accuracy\nwa,even-1,0,52.5\nwa,even-1,1,\nmine,icarl,0,61.25\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(*texts):
+        paths = [tmp_path / f"{number}.csv" for number in range(len(texts))]
+        for path, text in zip(paths, texts, strict=True):
+            path.write_text(text, encoding="utf-8")
+        return join_results([read_results(path) for path in paths])
+
+    return read
+
+
+def test_a_hand_made_file_needs_three_columns(read):
+    frame = read(CLEAN)
+    assert frame["family"].tolist() == ["even", "even", "icarl"]
+    assert frame["order_id"].tolist() == ["even-1", "even-1", "icarl"]
+    assert frame["final_accuracy"].tolist() == pytest.approx([52.5, math.nan, 61.25], nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace("52.5", "52.5 %").replace("1,\n", "1,#N/A\n"),
+        CLEAN.replace("\n", "\n,,,\n"),
+        CLEAN.replace("method", "Method").replace("final_accuracy", "Final accuracy (%)"),
+        CLEAN.replace("wa,even-1,1,", "WA ,Even-1,1.0"),
+        "Results of 3 May\n\n" + CLEAN,
+        CLEAN + CLEAN,
+    ],
+)
+def test_a_file_as_spreadsheets_save_it_reads_the_same(read, text):
+    pd.testing.assert_frame_equal(read(text), read(CLEAN))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("61.25", "0.6125"), "line 4, final_accuracy: 0.6125 looks like a fraction"),
+        (CLEAN.replace("61.25", "1"), "looks like a fraction"),
+        (CLEAN.replace("61.25", "6125"), "not a percentage"),
+        (CLEAN.replace("61.25", "-1"), "not a percentage"),
+        (CLEAN.replace("61.25", "61.2 ± 0.4"), "is not a number"),
+        (CLEAN.replace("61.25", "61,25"), "line 4: has more cells than the header"),
+        (CLEAN.replace("wa,even-1,1", ",even-1,1"), "line 3: method is blank"),
+        (CLEAN + "mean,,,56.9\n", "line 5: order is blank"),
+        (CLEAN.replace("1,1,\n", "1,0,53\n"), "line 2 and .*line 3: give final_accuracy as 52.5"),
+        (CLEAN.replace("seed", "seeds"), "Rename it 'seed'"),
+        (CLEAN.replace("final_accuracy", "acc"), "no column 'final_accuracy' or"),
+        (CLEAN.replace("seed", "Order"), "two columns named 'order'"),
+        ("method,order,final_accuracy\n", "no rows"),
+        ("method,family,order,final_accuracy\na,even,1,50\na,group,1,51\n", "its own label"),
+        ("method,order,final_accuracy,score:wd\na,x,50,7\nb,x,51,9\n", "need different labels"),
+    ],
+)
+def test_what_could_be_misread_is_refused(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+def test_a_true_accuracy_under_one_percent_takes_a_percent_sign(read):
+    assert read(CLEAN.replace("61.25", "0.6%"))["final_accuracy"][2] == 0.6
+
+
+def test_a_jobs_own_file_fills_the_plans_blank_row(read):
+    plan = "method,family,order,order_id,seed,final_accuracy,score:wd\nmine,hard,o-1,abc,0,,7.5\n"
+    frame = read("method,order,seed,final_accuracy\nmine,o-1,0,44\n", plan)
+    columns = ["family", "order_id", "final_accuracy", "score:wd"]
+    assert frame[columns].to_numpy().tolist() == [["hard", "abc", 44, 7.5]]
+
+
+def test_a_name_is_one_method_in_either_unicode_form(read):
+    text = "method,order,final_accuracy\nm\u00e9,a,50\nme\u0301,b,51\n"
+    assert read(text)["method"].nunique() == 1
+
+
+def test_equal_labels_of_different_orders_stay_apart(read):
+    text = "method,order,order_id,final_accuracy\nwa,even-0,{},{}\n"
+    assert len(read(text.format("aaa", 50), text.format("bbb", 60))) == 2
+
+
+def test_labels_stay_text_through_a_file(tmp_path):
+    labels = ["=SUM(A1)", "+distill", "a,b;c", 'say "x"', "NA", "007"]
+    frame = pd.DataFrame({"method": labels, "order": "o", "final_accuracy": 50.0})
+    write_results(tmp_path / "results.csv", frame)
+    assert "\n=" not in (tmp_path / "results.csv").read_text()
+    assert read_results(tmp_path / "results.csv")["method"].tolist() == labels

@@ -1,0 +1,55 @@
+"""Real processes and a real Dask scheduler, each with a worker that dies on the way."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+
+from classorder import run_study
+from classorder.runs import workers
+
+METHODS = '["own_methods:Fragile", "wa", "post-scaling"]'
+
+
+def test_local_workers_give_the_same_numbers_though_one_dies(write_study, caplog):
+    study = write_study(methods=METHODS)
+    expected = run_study(study, out="here")
+    Path("die-1").touch()
+    pd.testing.assert_frame_equal(run_study(study, workers=2, device="cpu"), expected)
+    assert "A worker died" in caplog.text
+    assert expected["average_accuracy"].nunique() > 2
+
+
+def test_dask_gives_the_same_numbers_though_a_worker_dies(write_study):
+    distributed = pytest.importorskip("distributed")
+    study = write_study(methods=METHODS)
+    expected = run_study(study, out="here")
+    Path("die-1").touch()
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(
+        n_workers=0, scheduler_kwargs={"dashboard": False}, **loopback
+    ) as cluster:
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
+        command += ["--host=127.0.0.1", "--dashboard-address=127.0.0.1:0", "--no-dashboard"]
+        command += ["--no-nanny", "--nthreads=1", "--memory-limit=0"]
+        Path("node").mkdir()  # a worker's current folder is not the study's
+        processes = [subprocess.Popen(command, cwd="node") for _ in range(2)]
+        try:
+            cluster.wait_for_workers(2, timeout=120)
+            found = run_study(study, scheduler=cluster.scheduler_address, device="cpu")
+            assert {process.poll() for process in processes} == {None, 9}
+        finally:
+            for process in processes:
+                process.kill()
+                process.wait()
+    pd.testing.assert_frame_equal(found, expected)
+
+
+def test_workers_take_the_gpus_in_turn(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    assert workers.worker_devices("auto", 4) == ["cuda:0", "cuda:1", "cuda:0", "cuda:1"]
+    assert workers.worker_devices("cuda:1", 2) == ["cuda:1", "cuda:1"]
