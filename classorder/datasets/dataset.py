@@ -1,11 +1,13 @@
 """A data set, decoded and ready for training."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..hashing import digest
 from .reference import DatasetRef
 
 SplitName = Literal["val", "test"]  # what a run is measured on
@@ -31,7 +33,27 @@ class Dataset:
     test: Split
     fingerprint: str  # changes when the data does, but not when the data merely moves
     flip: bool = True  # whether a mirrored image still shows its class
+    split: SplitName = "test"  # what `test` holds
+    # Reads the user's validation set and its fingerprint, where there is one beside the test set.
+    own_val: Callable[[], tuple[Split, str]] | None = field(default=None, compare=False, repr=False)
 
     @property
     def is_embeddings(self) -> bool:
         return self.train.inputs.ndim == 2
+
+    def converted(self, convert: Callable[[Split], Split], tag: str = "") -> "Dataset":
+        """The same samples in another form, such as embeddings. A `tag` alters the fingerprint."""
+        read = self.own_val
+
+        def own_val() -> tuple[Split, str]:
+            assert read is not None
+            split, fingerprint = read()
+            return convert(split), fingerprint
+
+        return replace(
+            self,
+            train=convert(self.train),
+            test=convert(self.test),
+            fingerprint=digest((self.fingerprint, tag)) if tag else self.fingerprint,
+            own_val=read and own_val,
+        )

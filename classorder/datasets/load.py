@@ -1,13 +1,14 @@
 """From what a user types after --dataset to decoded, labelled data."""
 
 from pathlib import Path
+from typing import get_args
 
-from ..errors import InputError
+from ..errors import InputError, unknown
 from ..files import PathLike
 from ..limits import check_image_size
 from ..progress import log
 from .catalog import is_builtin, load_manifest, resolve
-from .dataset import Dataset
+from .dataset import Dataset, SplitName
 from .embeddings import as_dataset
 from .manifest import Manifest
 from .own import folders
@@ -18,6 +19,7 @@ from .readers.registry import find_source
 from .reference import DatasetRef
 from .source import Source
 from .store import stored
+from .validation import val_form
 
 
 def load_dataset(
@@ -27,13 +29,28 @@ def load_dataset(
     image_size: int | None = None,
     download: bool = False,
     skip_unreadable: bool = False,
+    split: SplitName = "test",
 ) -> Dataset:
     """The data set, decoded on first use and read from the cache afterwards.
 
     `image_size` is the stored side; without it, the data set's own default holds. Embeddings and
-    a ready `Dataset` stay as they are.
+    a ready `Dataset` stay as they are. With `split="val"`, `test` holds the validation samples, and
+    `train` none of them.
     """
     check_image_size(image_size)
+    if split not in get_args(SplitName):
+        raise unknown("split", split, get_args(SplitName))
+    data = _load(dataset, root, image_size, download, skip_unreadable)
+    return val_form(data) if split == "val" else data
+
+
+def _load(
+    dataset: PathLike | DatasetRef | Dataset,
+    root: PathLike | None,
+    image_size: int | None,
+    download: bool,
+    skip_unreadable: bool,
+) -> Dataset:
     if isinstance(dataset, Dataset):
         if root is not None or download:
             raise InputError("The data set is loaded already, so root and download do not apply.")
