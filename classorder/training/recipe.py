@@ -146,16 +146,19 @@ def load_recipe(
     kind: type[R] = Recipe,  # type: ignore[assignment]
     sections: Sequence[str] = (),
     known_sections: Iterable[str] | None = None,
+    builtin: Path = BUILTIN,
 ) -> R:
-    """The recipe's top-level values, then those of `sections` in turn, then `settings`."""
+    """The recipe's top-level values, then those of `sections` in turn, then `settings`.
+
+    `builtin` is the folder in which recipes are found by name.
+    """
     source = source or DEFAULT
     values: dict[str, Any] = {}
-    for path, content in _lineage(_locate(source, Path())):
-        tables = {key: table for key, table in content.items() if isinstance(table, dict)}
-        if known_sections is not None and (strays := tables.keys() - set(known_sections)):
+    for path, content in _lineage(_locate(source, Path(), builtin), builtin):
+        tables = {key for key, table in content.items() if isinstance(table, dict)}
+        if known_sections is not None and (strays := tables - set(known_sections)):
             raise InputError(f"{path}: {unknown('table', min(strays), known_sections)}")
-        top_level = {key: value for key, value in content.items() if key not in tables}
-        for layer in (top_level, *(tables.get(section, {}) for section in sections)):
+        for layer in _layers(content, sections):
             values = _overlay(values, layer, kind, path)
     values = _overlay(values, settings or {}, kind, "--set")
     try:
@@ -168,6 +171,28 @@ def load_recipe(
             if key in (settings or {}) and not need.is_met:
                 log.warning("The setting %s has no effect here: it needs %s.", key, need.condition)
     return recipe
+
+
+def own_values(
+    source: PathLike | None, settings: Mapping[str, Any] | None, sections: Sequence[str] = ()
+) -> tuple[str | None, list[dict[str, Any]]]:
+    """The built-in recipe that `source` is or extends, if any, and what the user lays over it.
+
+    The layers are as written, in the order in which they apply; empty ones are left out.
+    """
+    name, layers = None, []
+    for path, content in _lineage(_locate(source or DEFAULT, Path(), BUILTIN), BUILTIN):
+        if path.parent == BUILTIN:
+            name = path.stem
+        else:
+            layers += _layers(content, sections)
+    return name, [layer for layer in (*layers, dict(settings or {})) if layer]
+
+
+def _layers(content: Mapping[str, Any], sections: Sequence[str]) -> list[dict[str, Any]]:
+    tables = {key: table for key, table in content.items() if isinstance(table, dict)}
+    top_level = {key: value for key, value in content.items() if key not in tables}
+    return [top_level, *(tables.get(section, {}) for section in sections)]
 
 
 def _overlay(
@@ -191,16 +216,16 @@ def _overlay(
     return {key: value for key, value in values.items() if key in kind.model_fields}
 
 
-def _locate(source: PathLike, folder: Path) -> Path:
+def _locate(source: PathLike, folder: Path, builtin: Path) -> Path:
     if Path(source).suffix.lower() in (".toml", ".json"):
         return folder / source
-    names = [path.stem for path in sorted(BUILTIN.glob("*.toml"))]
+    names = [path.stem for path in sorted(builtin.glob("*.toml"))]
     if str(source).lower() not in names:
         raise unknown("recipe", str(source), names)
-    return BUILTIN / f"{str(source).lower()}.toml"
+    return builtin / f"{str(source).lower()}.toml"
 
 
-def _lineage(path: Path, depth: int = 0) -> list[tuple[Path, dict[str, Any]]]:
+def _lineage(path: Path, builtin: Path, depth: int = 0) -> list[tuple[Path, dict[str, Any]]]:
     """The files that `path` extends, oldest first, and then itself."""
     if depth > 8:
         raise InputError(f"{path}: its 'extends' chain runs in a circle.")
@@ -209,7 +234,9 @@ def _lineage(path: Path, depth: int = 0) -> list[tuple[Path, dict[str, Any]]]:
     parent = content.get("extends")
     about = ("description", "extends", "format", "version", "written_by")
     own = (path, {key: value for key, value in content.items() if key not in about})
-    return [*_lineage(_locate(str(parent), path.parent), depth + 1), own] if parent else [own]
+    if not parent:
+        return [own]
+    return [*_lineage(_locate(str(parent), path.parent, builtin), builtin, depth + 1), own]
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import pytest
 
 from classorder import InputError
 from classorder.cil.registry import METHODS, find_method, method_recipe
-from classorder.training.recipe import builtin_recipes, parse_settings
+from classorder.training.recipe import builtin_recipes, load_recipe, own_values, parse_settings
 
 
 def resolved(method, recipe=None, *assignments):
@@ -139,3 +139,21 @@ def test_cosine_methods_keep_the_last_relu_of_a_pretrained_network(method):
     assert resolved(method, "flowers102").last_relu
     assert resolved(method, "quick", "network=pretrained:resnet50").last_relu
     assert not resolved(method, "cub200", "last_relu=false").last_relu
+
+
+def test_built_in_recipes_can_come_from_another_folder(tmp_path):
+    (tmp_path / "quick.toml").write_text("epochs = 3\n")
+    (tmp_path / "own").mkdir()
+    (tmp_path / "own/mine.toml").write_text('extends = "quick"\nlr = 0.5\n')
+    recipe = load_recipe(tmp_path / "own/mine.toml", builtin=tmp_path)
+    assert (recipe.epochs, recipe.lr) == (3, 0.5)
+
+
+def test_own_values_leave_out_those_of_the_built_in_recipes(tmp_path):
+    mine, alone = tmp_path / "mine.toml", tmp_path / "alone.toml"
+    mine.write_text('extends = "cub200"\nlr = 0.5\n[spb]\neta = 2\n[wa]\nepochs = 1\n')
+    alone.write_text("lr = 0.5\n")
+    layers = [{"lr": 0.5}, {"eta": 2}, {"epochs": 4}]
+    assert own_values(mine, {"epochs": 4}, ["cosine", "spb"]) == ("cub200", layers)
+    assert own_values(None, None) == ("quick", [])
+    assert own_values(alone, {}) == (None, [{"lr": 0.5}])
