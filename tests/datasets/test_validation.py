@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from classorder import InputError, load_dataset
+from classorder import InputError
 from classorder.datasets.dataset import Dataset, Split
+from classorder.datasets.load import load_dataset
 from classorder.datasets.reference import DatasetRef
 
 
