@@ -136,9 +136,9 @@ class _Pictures:
         points = []
         for (method, order_id, _), result in self.evidence.results.items():
             seen = 0
-            for phase in result.phases:
-                seen += len(phase.classes)
-                points.append((method, order_id, seen, phase.accuracy))
+            for phase, accuracy in zip(result.phases, result.accuracy, strict=True):
+                seen += len(phase)
+                points.append((method, order_id, seen, accuracy))
         frame = pd.DataFrame(points, columns=["method", "order_id", "classes", "value"])
         means = frame.groupby(["method", "order_id", "classes"], sort=False).mean().reset_index()
         return means.merge(self.order_rows[["order_id", "family"]])

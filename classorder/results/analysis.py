@@ -59,9 +59,9 @@ def _known(values: dict[Key, Value | None]) -> dict[Key, Value]:
 
 def _per_class(evidence: Evidence, method: str) -> pd.DataFrame:
     finals = {
-        (order_id, seed): result.phases[-1].per_class
+        (order_id, seed): result.per_class[-1]
         for (name, order_id, seed), result in evidence.results.items()
-        if name == method
+        if name == method and result.per_class
     }
     if not finals:
         return pd.DataFrame()

@@ -1,16 +1,17 @@
 """From study folders and CSV files to what a report shows, split by data set and protocol."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 from pathlib import Path
 
 import pandas as pd
 
-from ..cil.result import RunResult
 from ..distances.matrix import DistanceMatrix
 from ..errors import InputError, unknown
 from ..files import existing_file
+from ..learners.outcome import Outcome
 from ..orders.order import Order
 from ..progress import log
 from .record import RESULTS, Published, Record
@@ -27,12 +28,14 @@ class Evidence:
     rows: pd.DataFrame  # every row, with the measure again as `accuracy`
     # The rest is known only for a study's own folder.
     orders: dict[str, Order] = field(default_factory=dict)  # by order_id
-    results: dict[tuple[str, str, str], RunResult] = field(default_factory=dict)
+    results: dict[tuple[str, str, str], Outcome] = field(default_factory=dict)
     matrices: dict[str, DistanceMatrix] = field(default_factory=dict)
     superclasses: dict[str, str] = field(default_factory=dict)
     titles: dict[str, str] = field(default_factory=dict)
     published: list[Published] = field(default_factory=list)
     errors: dict[tuple[str, str, str], str] = field(default_factory=dict)
+    outdated: dict[tuple[str, str, str], str] = field(default_factory=dict)
+    kept: dict[tuple[str, str, str], str] = field(default_factory=dict)
 
     @property
     def title(self) -> str:
@@ -105,19 +108,32 @@ def _measure(asked: str | None, rows: pd.DataFrame, records: Sequence[Record]) -
 
 def _check_labels_agree(studies: Sequence[tuple[Path, Record]]) -> None:
     """Two studies may share a label only if it means the same in both."""
-    seen: dict[tuple[str, ...], tuple[Path, str]] = {}
-    for folder, record in studies:
-        for protocol in {entry.protocol for entry in record.orders}:
-            for kind, keys in (("method", record.methods), ("score", record.scores)):
-                for label, key in keys.items():
-                    name = (record.dataset, protocol, kind, label.casefold())
-                    other, other_key = seen.setdefault(name, (folder, key))
-                    if key != other_key:
-                        raise InputError(
-                            f"{other} and {folder}: the {kind} {label!r} has other settings or "
-                            "other data in each. Give it another label in one study file and run "
-                            "that study again; its finished runs are kept."
-                        )
+    for (folder, record), (other_folder, other) in combinations(studies, 2):
+        protocols = {entry.protocol for entry in record.orders}
+        if record.dataset != other.dataset or protocols.isdisjoint(
+            entry.protocol for entry in other.orders
+        ):
+            continue
+        differing = [
+            f"method {theirs!r}"
+            for ours, theirs in _shared(record.methods, other.methods)
+            if not record.same_method(ours, other, theirs)
+        ] + [
+            f"score {theirs!r}"
+            for ours, theirs in _shared(record.scores, other.scores)
+            if record.scores[ours] != other.scores[theirs]
+        ]
+        if differing:
+            raise InputError(
+                f"{folder} and {other_folder}: the {differing[0]} has other settings or other "
+                "data in each. Give it another label in one study file and run that study again; "
+                "its finished runs are kept."
+            )
+
+
+def _shared(ours: Iterable[str], theirs: Iterable[str]) -> list[tuple[str, str]]:
+    spelt = {label.casefold(): label for label in theirs}
+    return [(label, spelt[label.casefold()]) for label in ours if label.casefold() in spelt]
 
 
 def _add_study(evidence: Evidence, folder: Path, record: Record) -> None:
@@ -141,10 +157,16 @@ def _add_study(evidence: Evidence, folder: Path, record: Record) -> None:
     reported = evidence.runs.groupby(["method", "order_id", "seed"])[MEASURES[0]].first()
     for run in record.runs:
         key = (run.method, run.order_id, str(run.seed))
-        if run.protocol == evidence.protocol and run.error is not None:
+        if run.protocol != evidence.protocol:
+            continue
+        if key in reported.index and run.outdated:
+            evidence.outdated[key] = run.outdated
+        if key in reported.index and run.kept:
+            evidence.kept[key] = run.kept
+        if run.error is not None:
             evidence.errors[key] = run.error
         elif key in reported.index and present(run.folder):
-            result = RunResult.load(folder / run.folder)
+            result = Outcome.load(folder / run.folder)
             # A row that someone has edited no longer describes this folder.
             if math.isclose(result.final_accuracy, reported[key], abs_tol=0.01):
                 evidence.results[key] = result

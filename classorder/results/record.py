@@ -44,6 +44,30 @@ class RunEntry(BaseModel):
     seed: int
     folder: str
     error: str | None = None
+    outdated: str | None = None  # why a change of ours outdates this finished run
+    kept: str | None = None  # the files that changed since it ran; --keep-results accepted it
+
+
+class Interval(BaseModel):
+    mean: float
+    low: float | None = None
+    high: float | None = None
+
+
+class Confirmed(BaseModel):
+    """What a stress test confirmed for one learner, in its measure or its gain over a baseline."""
+
+    method: str
+    baseline: str | None = None
+    measure: str
+    verdict: Literal["matters", "not-shown", "identical"] | None  # None where it is withheld
+    worst: Interval | None
+    best: Interval | None
+    spread: Interval | None
+    worst_order_id: str
+    best_order_id: str
+    search_runs: int
+    searched_on: Literal["val", "test"] = "val"
 
 
 class Record(BaseModel):
@@ -55,10 +79,13 @@ class Record(BaseModel):
     # By label: a hash of all that decides a method's or a score's numbers.
     methods: dict[str, str] = {}
     scores: dict[str, str] = {}
+    # The keys that version 0.1 gave the methods. None in a record that it wrote.
+    released_methods: dict[str, str] | None = None
     matrices: dict[str, str] = {}  # a score's label -> its file
     superclasses: dict[str, str] = {}
     titles: dict[str, str] = {}
     published: Published | None = None
+    confirmed: list[Confirmed] | None = None  # only in a stress test's folder
     # The last two versions of results.csv that we wrote; anything else holds someone's edits.
     results_sha256: list[str] = []
 
@@ -77,6 +104,15 @@ class Record(BaseModel):
 
     def save(self, folder: Path) -> None:
         write_json(folder / RECORD, header("study") | self.model_dump(mode="json"))
+
+    def same_method(self, label: str, other: Self, other_label: str) -> bool:
+        """Whether two records mean the same by a label, whichever version wrote each."""
+        ours, theirs = self.methods[label], other.methods[other_label]
+        if self.released_methods is None and other.released_methods is not None:
+            return ours in (theirs, other.released_methods.get(other_label))
+        if other.released_methods is None and self.released_methods is not None:
+            return theirs in (ours, self.released_methods.get(label))
+        return ours == theirs
 
     def wrote(self, results: Path) -> bool:
         return file_sha256(results) in self.results_sha256
