@@ -1,22 +1,103 @@
-"""A run's identity: all that can change its numbers."""
+"""A run's identity: all that can change its numbers, and the names that are made from it."""
 
+import json
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from ..datasets.dataset import SplitName
+from ..errors import some
+from ..hashing import digest
 
 
-class Identity(BaseModel):
-    """The device is not part of it."""
+class Basis(BaseModel):
+    """The part that all runs of one learner on one split have in common."""
 
     model_config = ConfigDict(frozen=True)
 
     method: str  # a built-in name, MODULE:CLASS, "command" or a framework's name
+    data: str  # a fingerprint of the samples as they are fed
+    settings: dict[str, Any] = {}  # plain values; of a recipe, those that differ from the table's
+    code: dict[str, str] = {}  # the user's files by name, each with its hash
+    revision: int = 1  # of our own code for this learner
+
+    @property
+    def key(self) -> str:
+        return _key(self.model_dump(mode="json"))
+
+    def edits_since(self, earlier: "Basis") -> list[str]:
+        """The user's files that were changed, added or removed."""
+        names = sorted(self.code.keys() | earlier.code.keys())
+        return [name for name in names if self.code.get(name) != earlier.code.get(name)]
+
+    def settings_since(self, earlier: "Basis") -> list[str]:
+        keys = sorted(self.settings.keys() | earlier.settings.keys())
+        return [
+            k for k in keys if _key(self.settings.get(k, "")) != _key(earlier.settings.get(k, ""))
+        ]
+
+
+class Released(BaseModel):
+    """The same request as release 0.1 understood it. Its runs are found and trusted by this."""
+
+    described: dict[str, Any]  # its run.json
+    settings: dict[str, Any]  # as in `Basis`
+
+    @property
+    def key(self) -> str:
+        return digest(self.described)
+
+    @property
+    def method_key(self) -> str:
+        return digest([self.described[key] for key in ("method", "recipe", "data", "code")])[:12]
+
+
+class Identity(Basis):
+    """The device is not part of it, and neither is classorder's version."""
+
     seed: int
     split: SplitName
     phases: list[list[str]]
-    data: str  # a fingerprint of the samples as they are fed
-    settings: dict[str, Any] = {}  # plain values that the user chose
-    code: dict[str, str] = {}  # the user's files by name, each with its hash
-    revision: int = 1  # of our own code for this learner
+    novelty: list[float] | None = None  # what adaptive distillation takes from the distances
+
+    # Not hashed.
+    asked: Any = Field(None, exclude=True)  # the user's choices, where we fill in the `settings`
+    described: dict[str, Any] = Field({}, exclude=True)  # more keys for run.json
+    released: Released | None = Field(None, exclude=True)
+
+    @property
+    def basis(self) -> Basis:
+        return Basis(**{key: getattr(self, key) for key in Basis.model_fields})
+
+    @property
+    def released_basis(self) -> Basis:
+        """What a run of release 0.1 is taken to have had: it recorded only part of this."""
+        assert self.released is not None
+        return self.basis.model_copy(update={"settings": self.released.settings, "revision": 1})
+
+    @property
+    def request(self) -> str:
+        """A hash that outlasts an edit of the user's code, and a change of our code or recipes."""
+        content = self.model_dump(mode="json", exclude={"code", "revision"})
+        return _key(content if self.asked is None else content | {"settings": self.asked})
+
+    def folder_name(self, key: str) -> str:
+        name = self.method.rpartition(":")[2].rpartition(".")[2]
+        return f"{name}-seed{self.seed}{'-val' * (self.split == 'val')}-{key}"
+
+    def difference(self, earlier: "Identity") -> str | None:
+        """What tells another run from this one, in words, apart from the settings and revision."""
+        for key in ("method", "seed", "split"):
+            if (there := getattr(earlier, key)) != (here := getattr(self, key)):
+                return f"{key} is {there!r} there and {here!r} here"
+        wording = {"phases": "another order", "data": "other data", "novelty": "other distances"}
+        for key, words in wording.items():
+            if getattr(earlier, key) != getattr(self, key):
+                return words
+        if edits := self.edits_since(earlier):
+            return f"a source file has changed: {some(edits)}"
+        return None
+
+
+def _key(content: object) -> str:
+    return digest(json.dumps(content, sort_keys=True))

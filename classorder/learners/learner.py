@@ -2,11 +2,14 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from ..datasets.dataset import SplitName
+from ..errors import some
 from ..orders.order import Order
-from .identity import Identity
+from .identity import Basis, Identity
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,18 @@ class Trial:
 
 
 class Learner(ABC):
-    """It is pickled for workers, so it holds names and settings, and loads its data itself."""
+    """It is pickled for workers, so it holds names and settings, and loads its data itself.
+
+    What it has loaded or hashed belongs in a `cached_property`. A copy drops those, so each run
+    looks at the data and the code as they are then.
+    """
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if not isinstance(getattr(type(self), name, None), cached_property)
+        }
 
     @property
     def has_val(self) -> bool:
@@ -39,4 +53,15 @@ class Learner(ABC):
 
     def rehearse(self, trial: Trial, device: str, shared: Path) -> float | None:
         """The run's seconds as measured in a short rehearsal, or None if they cannot be told."""
+        return None
+
+    def describe(self, label: str) -> None:  # noqa: B027
+        """Log what the user should know before the runs begin."""
+
+    def outdated(self, earlier: Basis, now: Basis, folder: Path) -> str | None:
+        """Why a change of ours makes the run in `folder` another than the same request is now."""
+        if earlier.revision != now.revision:
+            return f"classorder's {now.method} has been corrected since"
+        if (keys := now.settings_since(earlier)) and not now.edits_since(earlier):
+            return f"classorder's recipe or default has another {some(keys)} now"
         return None

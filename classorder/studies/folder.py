@@ -8,10 +8,11 @@ import pandas as pd
 from ..cil.result import RunResult
 from ..errors import InputError
 from ..files import write_text, written_whole
+from ..hashing import file_sha256
 from ..orders.export import export_order
 from ..orders.score import score_order
 from ..progress import log
-from ..results.record import RECORD, RESULTS, OrderEntry, Record, RunEntry, file_sha256
+from ..results.record import RECORD, RESULTS, OrderEntry, Record, RunEntry
 from ..results.rows import MEASURES, SCORE, plain_label, write_results
 from ..runs.task import Task
 from .matrices import CACHE, content_key, slug
