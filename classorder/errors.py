@@ -12,6 +12,10 @@ class InputError(ValueError):
     """Input that cannot be used. The message names the file, the cause and the remedy."""
 
 
+class DiskFullError(InputError):
+    """A disk or quota is full. Further work would fail too, so it stops whatever is running."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence with the known names nearest to `name`, to append to a message; may be empty."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}

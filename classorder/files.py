@@ -1,22 +1,34 @@
 """Reading and writing files: whole or not at all, versioned, and never running code."""
 
+import errno
 import json
+import math
 import os
+import re
+import time
+import tomllib
 import uuid
 import zipfile
-import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import InputError
+from .errors import DiskFullError, InputError
+from .limits import MAX_ARRAY_BYTES, MAX_NESTING, MAX_TEXT_BYTES, MAX_TOML_BYTES
+from .progress import log, warn_once
 from .version import __version__
 
 PathLike = str | os.PathLike[str]
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that fits is taken
+_KEY_PART = r"""\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+_LONG_KEY = re.compile(f"(?:{_KEY_PART}){{{MAX_NESTING}}}")
 
 
 @contextmanager
@@ -28,34 +40,100 @@ def written_whole(path: PathLike) -> Iterator[Path]:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield scratch
-            with scratch.open("rb+") as file:
-                os.fsync(file.fileno())
+            _sync(scratch)
             scratch.replace(path)
+        except Exception as error:
+            # torch and numpy report a full disk without its errno. Writing on shows the cause.
+            if not isinstance(error, InputError) and not getattr(error, "errno", None):
+                _sync(scratch, more=os.urandom(1 << 20))
+            raise
         finally:
             scratch.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(f"{path}: cannot be written ({error.strerror or error}).") from error
+        raise unwritable(path, error) from error
+
+
+def _sync(path: Path, more: bytes = b"") -> None:
+    with path.open("ab" if more else "rb+") as file:
+        file.write(more)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def unwritable(path: PathLike, error: OSError, remedy: str = "") -> InputError:
+    """The error for a failed write: a DiskFullError where the disk or the quota is full."""
+    message = f"{path}: cannot be written ({error.strerror or error})."
+    if error.errno in _NO_ROOM:
+        return DiskFullError(f"{message} {remedy or 'Free some space, and run the command again.'}")
+    return InputError(f"{message} {remedy}".strip())
+
+
+def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[object] = ()) -> None:
+    """Refuse, before any work, an output file that cannot be written or would replace an input."""
+    taken = [Path(path).resolve() for path in inputs if isinstance(path, str | os.PathLike)]
+    for path in (Path(path) for path in outputs if path is not None):
+        place = path.resolve()
+        # samefile sees through a file system that ignores letter case.
+        same = place.exists() and any(other.exists() and other.samefile(place) for other in taken)
+        if same or place in taken:
+            raise InputError(
+                f"{path}: would replace an input or another output of this command. Choose another "
+                "name."
+            )
+        if path.is_dir():
+            raise InputError(f"{path}: is a folder, so it cannot be written. Give a file name.")
+        folder = next(parent for parent in place.parents if parent.exists())
+        if not folder.is_dir() or not os.access(folder, os.W_OK):
+            raise InputError(f"{path}: cannot be written. Choose another place.")
+        taken.append(place)
+
+
+def set_aside(path: Path, why: str = "is damaged") -> Path:
+    """Rename a file that cannot be used, so that it is rebuilt and nothing is lost, and say so."""
+    names = (f"{path.name}.damaged" + (f"-{number}" if number > 1 else "") for number in count(1))
+    aside = next(path.with_name(name) for name in names if not path.with_name(name).exists())
+    try:
+        path.rename(aside)
+        log.warning("%s %s. It is set aside as %s, and will be rebuilt.", path, why, aside.name)
+    except FileNotFoundError:
+        pass  # another process was first
+    except OSError as error:
+        raise unwritable(aside, error) from error
+    return aside
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Make the folder, and keep other processes out of it. A killed process frees it."""
-    from filelock import FileLock, Timeout  # slow to import, and quick commands never lock
+def locked(folder: Path, *, name: str = ".lock", waiting_for: str | None = None) -> Iterator[bool]:
+    """Make the folder, and keep other processes out of it. The lock ends with its process.
 
-    lock = FileLock(folder / ".lock")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire(timeout=1)
-    except Timeout as error:
-        raise InputError(f"{folder}: another process is running in it.") from error
-    except NotImplementedError:
-        pass  # some cluster file systems are mounted without locks
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be written ({error.strerror}).") from error
-    try:
-        yield
-    finally:
-        lock.release()
+    A held lock is refused, unless `waiting_for` names the work to wait for. Yields whether there is
+    a lock: a file system without flock has none, so whatever is written inside is written whole.
+    """
+    from filelock import lock_descriptor, unlock_descriptor  # slow to import
+
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            file = stack.enter_context((folder / name).open("ab")).fileno()
+        except OSError as error:
+            raise unwritable(folder, error) from error
+        try:
+            for _ in range(20):  # a process that was just killed takes a moment to end
+                if lock_descriptor(file, blocking=False):
+                    break
+                time.sleep(0.05)
+            else:
+                if waiting_for is None:
+                    raise InputError(f"{folder}: another process is running in it.")
+                log.info("Waiting for another process that is %s.", waiting_for)
+                lock_descriptor(file)
+            stack.callback(unlock_descriptor, file)
+            held = True
+        except OSError:
+            held = False
+            if waiting_for is None:
+                warn_once(f"{folder}: its file system has no locks. Run one command at a time.")
+        yield held
 
 
 def write_text(path: PathLike, text: str) -> None:
@@ -86,13 +164,45 @@ def existing_file(path: PathLike, max_bytes: int | None = None) -> Path:
     return path
 
 
-def read_text(path: PathLike, max_bytes: int = 64 << 20) -> str:
+def read_text(path: PathLike, max_bytes: int = MAX_TEXT_BYTES) -> str:
+    """Text in UTF-8, UTF-16 or Windows-1252, with \\n for every kind of line end."""
+    from charset_normalizer import from_bytes  # slow to import
+
     try:
-        return existing_file(path, max_bytes).read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: is not UTF-8 text. Save it with the UTF-8 encoding.") from error
+        data = existing_file(path, max_bytes).read_bytes()
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}).") from error
+    # Its own ranking, by how natural the text looks, takes some valid UTF-8 for Windows-1252.
+    fits = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    match = min(fits, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    if match is None or "\0" in (text := str(match)):
+        raise InputError(f"{path}: is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    if match.encoding == "cp1252":
+        warn_once(f"{path}: read as Windows-1252. If names look wrong, save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_toml(path: PathLike) -> dict[str, Any]:
+    text = read_text(path, MAX_TOML_BYTES)
+    too_deep = InputError(f"{path}: nests keys or lists over {MAX_NESTING} deep. Flatten it.")
+    if _LONG_KEY.search(text):  # tomllib's memory grows with the square of a dotted key's parts
+        raise too_deep
+    try:
+        content = tomllib.loads(text)
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise InputError(
+            f"{path}: is not valid TOML ({error}). Text needs straight quotes, and a Windows path "
+            "single ones: root = 'C:\\data'."
+        ) from error
+    level: list[Any] = [content]
+    for _ in range(MAX_NESTING + 1):
+        nests = (nest for nest in level if isinstance(nest, dict | list))
+        level = [item for n in nests for item in (n.values() if isinstance(n, dict) else n)]
+    if level:
+        raise too_deep
+    return content
 
 
 def read_json(path: PathLike) -> Any:
@@ -113,35 +223,52 @@ def _distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return content
 
 
-def read_npz(
-    path: PathLike, max_bytes: int = 32 << 30
-) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
-    """The arrays of an .npz file, and its `meta` object (empty if it has none)."""
-    path = existing_file(path)
-    try:
-        with zipfile.ZipFile(path) as archive:
-            unpacked = sum(member.file_size for member in archive.infolist())
-        if unpacked > max_bytes:
-            raise ValueError(f"it unpacks to {unpacked >> 20:,} MB, over {max_bytes >> 20:,} MB")
-        with np.load(path, allow_pickle=False) as stored:
-            arrays = {key: np.asarray(stored[key]) for key in stored.files}
-        meta = json.loads(str(arrays.pop("meta", "{}")))
-    except (
-        EOFError,
-        MemoryError,
-        OSError,
-        RuntimeError,
-        ValueError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
-        raise InputError(
-            f"{path}: cannot be read as an .npz file ({error}). Write it with numpy.savez, from "
-            "arrays of numbers or text; for names, use numpy.array(names, dtype=str)."
-        ) from error
-    if not isinstance(meta, dict):
-        raise InputError(f"{path}: 'meta' must be a JSON object, or be left out.")
-    return arrays, meta
+class Npz:
+    """An .npz file's shapes and `meta` object (empty if it has none). Arrays are read by key."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = existing_file(path)
+        self.shapes: dict[str, tuple[int, ...]] = {}
+        size, npy = 0, np.lib.format
+        with self._reading(), zipfile.ZipFile(self.path) as archive:
+            for name in (name for name in archive.namelist() if name.endswith(".npy")):
+                with archive.open(name) as member:
+                    is_old = npy.read_magic(member) == (1, 0)
+                    read = npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0
+                    shape, _, kind = read(member)
+                self.shapes[name.removesuffix(".npy")] = shape
+                size += math.prod(shape) * max(kind.itemsize, 1)
+        if size > MAX_ARRAY_BYTES:
+            raise InputError(
+                f"{path}: unpacks to {size >> 30:,} GB, and the limit is {MAX_ARRAY_BYTES >> 30} "
+                "GB. Use a subset, or put images in class folders, which are streamed."
+            )
+        text = str(self["meta"]) if self.shapes.pop("meta", None) is not None else "{}"
+        try:
+            self.meta: dict[str, Any] = {**json.loads(text)}
+        except (RecursionError, TypeError, ValueError) as error:
+            raise InputError(f"{path}: 'meta' must be a JSON object, or be left out.") from error
+
+    def __getitem__(self, key: str) -> NDArray[Any]:
+        with self._reading(), np.load(self.path, allow_pickle=False) as stored:
+            return np.asarray(stored[key])
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # zip, zlib and numpy each have their own kinds
+            raise InputError(
+                f"{self.path}: cannot be read as an .npz file ({error}). Write it with "
+                "numpy.savez, from arrays of numbers or text; for names, use "
+                "numpy.array(names, dtype=str)."
+            ) from error
+
+
+def read_npz(path: PathLike) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
+    """All the arrays of an .npz file, and its `meta` object."""
+    file = Npz(path)
+    return {key: file[key] for key in file.shapes}, file.meta
 
 
 def header(kind: str, version: int = 1) -> dict[str, Any]:

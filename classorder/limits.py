@@ -6,8 +6,12 @@ MAX_CLASSES = 25_000  # ImageNet-21k fits
 MAX_DIMENSIONS = 65_536
 MAX_IMAGE_SIZE = 1_024  # the stored side, in pixels
 MAX_TEXT_BYTES = 64 << 20  # manifests and class lists
+MAX_TOML_BYTES = 1 << 20  # studies, recipes and constraints
+MAX_NESTING = 16  # of the keys and lists in a TOML file
 MAX_TABLE_BYTES = 256 << 20  # CSV files
 MAX_ARRAY_BYTES = 32 << 30  # .npz files, unpacked
+# Asymmetry and negative values up to this share of a typical value are float32 round-off.
+ROUND_OFF = 1e-5
 
 
 def check_classes(count: int, source: object) -> None:

@@ -3,12 +3,19 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 # `warning` is for what changes the meaning of a result: Python users see it by default.
 log = logging.getLogger("classorder")
+
+
+@cache
+def warn_once(message: str) -> None:
+    """For a notice about an input, which one command may read several times."""
+    log.warning(message)
 
 
 @contextmanager

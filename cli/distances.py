@@ -41,6 +41,7 @@ def distances(
     """Measure the distance between every two classes."""
     from ..distances.compute import compute_distances
     from ..distances.matrix import check_matrix_name
+    from ..files import check_outputs
 
     if stats is None and not (metric.lower() == "wu-palmer" and dataset):
         stats = STATS
@@ -50,8 +51,7 @@ def distances(
                 "--metric wu-palmer needs only --dataset."
             )
     check_matrix_name(out)
-    if out.resolve() in [Path(given).resolve() for given in (stats, dataset) if given]:
-        raise InputError(f"{out}: --out would replace an input. Choose another name.")
+    check_outputs([out], inputs=[stats, dataset])
     matrix = compute_distances(
         stats,
         metric=metric,

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from ..errors import InputError, some
+from ..errors import DiskFullError, InputError, some
 from ..progress import log, progress_bar
 from .images import decode, longer_side
 from .source import TEST, TRAIN, FixedSplit, Sample, Source
@@ -115,7 +115,7 @@ def _typical_side(samples: Iterable[Sample]) -> int:
 def _announce(source: Source, entry: Path, count: int, side: int) -> None:
     needed, free = count * side * side * 3, shutil.disk_usage(entry).free
     if needed > free:
-        raise InputError(
+        raise DiskFullError(
             f"{source.location}: decoded at {side} pixels it takes {_size(needed)}, and "
             f"{entry.parent} has {_size(free)} free. Set CLASSORDER_CACHE to a folder with room."
         )
@@ -124,7 +124,7 @@ def _announce(source: Source, entry: Path, count: int, side: int) -> None:
         source.location,
         side,
         _size(needed),
-        entry,
+        entry.parent,
     )
 
 

@@ -2,9 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
 
 from ..errors import InputError, some, suggest
+from ..limits import check_classes
 
 
 def match_names(names: Iterable[str], known: Iterable[str], source: object) -> list[str]:
@@ -33,6 +37,30 @@ def match_names(names: Iterable[str], known: Iterable[str], source: object) -> l
         more = f" Also unknown: {some(others)}." if others else ""
         raise InputError(f"{source}: unknown class {first!r}.{advice}{more}")
     return matched
+
+
+def checked_names(classes: Iterable[object]) -> tuple[str, ...]:
+    if isinstance(classes, np.ndarray) and (classes.ndim != 1 or classes.dtype.kind not in "UiuO"):
+        raise InputError(
+            "'classes' must be a list of names or integers. "
+            "Write it as numpy.array(names, dtype=str)."
+        )
+    names = tuple(str(name) for name in classes)
+    if not names:
+        raise InputError("There are no classes.")
+    check_classes(len(names), "The class list")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"Class {some(repeated)} appears more than once. Name each class once.")
+    if not all(name.strip() for name in names):
+        raise InputError("A class has an empty name. Name every class.")
+    return names
+
+
+def rows_of(names: Sequence[str], classes: Sequence[str], holder: str) -> list[int]:
+    row_of = {name: row for row, name in enumerate(classes)}
+    if missing := [name for name in names if name not in row_of]:
+        raise InputError(f"{holder} has no class {some(missing)}.{suggest(missing[0], classes)}")
+    return [row_of[name] for name in names]
 
 
 def clean(name: str) -> str:

@@ -3,17 +3,16 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
-from ..errors import InputError
+from ..files import locked, unwritable
 from ..progress import log
 from .dataset import Split
 from .decoding import Decoded, decode_all, require_both_splits, unreadable_error
@@ -21,7 +20,7 @@ from .manifest import Manifest
 from .source import TEST, TRAIN, FixedSplit, Source
 
 _VERSION = 1  # part of every key: raise it when the same files would decode to other bytes
-_INDEX = "index.json"  # written last, so an entry that has it is complete
+_INDEX = "index.json"
 
 
 @dataclass(frozen=True)
@@ -53,14 +52,13 @@ def stored(
     try:
         found = _open(entry)
         if found is None:
+            work = f"decoding {source.location}"
             entry.parent.mkdir(parents=True, exist_ok=True)
-            with _only_writer(entry, source):
-                found = _open(entry) or _build(entry, source, manifest, count, side)
+            with locked(entry.parent, name=f"{key}.lock", waiting_for=work) as alone:
+                found = _open(entry) or _build(entry, source, manifest, count, side, alone=alone)
     except OSError as error:
-        raise InputError(
-            f"{entry.parent}: the cache cannot be written ({error.strerror or error}). "
-            "Set CLASSORDER_CACHE to a folder that has room."
-        ) from error
+        remedy = "Set CLASSORDER_CACHE to a folder that has room."
+        raise unwritable(entry.parent, error, remedy) from error
 
     decoded, train, test = found
     if decoded.unreadable and not skip_unreadable:
@@ -97,32 +95,24 @@ def _stamp(file: str) -> tuple[object, ...]:
     return file, status.st_size, status.st_mtime_ns, status.st_mode
 
 
-@contextmanager
-def _only_writer(entry: Path, source: Source) -> Iterator[None]:
-    """The operating system holds the lock, so a killed process does not leave it behind."""
-    lock = FileLock(entry.with_suffix(".lock"))
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        log.info("Waiting for another process that is decoding %s.", source.location)
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
-
-
 def _build(
-    entry: Path, source: Source, manifest: Manifest, count: int, side: int | None
+    entry: Path, source: Source, manifest: Manifest, count: int, side: int | None, *, alone: bool
 ) -> tuple[Decoded, Split, Split]:
-    shutil.rmtree(entry, ignore_errors=True)  # what a killed process left
-    entry.mkdir()
+    """Decode beside the entry and then rename, since some file systems cannot keep others out."""
+    for left in entry.parent.glob(f"{entry.name}.*.partial") if alone else ():
+        shutil.rmtree(left, ignore_errors=True)  # by a killed process
+    scratch = entry.with_suffix(f".{uuid.uuid4().hex[:8]}.partial")
+    scratch.mkdir()
     try:
-        decoded = decode_all(source, manifest.classes, entry, count=count, side=side)
-        (entry / _INDEX).write_text(decoded.model_dump_json(indent=1), encoding="utf-8")
-    except BaseException:
-        shutil.rmtree(entry, ignore_errors=True)
-        raise
+        decoded = decode_all(source, manifest.classes, scratch, count=count, side=side)
+        (scratch / _INDEX).write_text(decoded.model_dump_json(indent=1), encoding="utf-8")
+        if entry.exists() and _open(entry) is None:
+            log.warning("%s was damaged, and is now rebuilt.", entry)
+            shutil.rmtree(entry, ignore_errors=True)
+        with suppress(OSError):  # another process was first, with the same bytes
+            scratch.rename(entry)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
     return decoded, _split(entry, TRAIN, decoded), _split(entry, TEST, decoded)
 
 

@@ -1,7 +1,6 @@
 """The matrix of distances between classes, and its file."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,15 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, ValidationError
 
+from ..datasets.names import checked_names, rows_of
 from ..datasets.reference import DatasetRef
-from ..errors import InputError, invalid, some, suggest
+from ..errors import InputError, invalid, some
 from ..files import PathLike, check_header, header, read_npz, write_npz
-from ..limits import check_classes
+from ..limits import ROUND_OFF
 from ..progress import log
-from .table import read_table, write_table
-
-# Asymmetry and negative values up to this share of a typical distance are float32 round-off.
-ROUND_OFF = 1e-5
+from .table import read_matrix_table, write_matrix_table
 
 Settings = dict[str, str | int | float | None]
 
@@ -75,7 +72,7 @@ class DistanceMatrix:
         """Write an .npz file, or a .csv file, which keeps names and numbers only."""
         check_matrix_name(path)
         if _is_table(path):
-            write_table(path, self.classes, self.distances)
+            write_matrix_table(path, self.classes, self.distances)
             return
         meta = header("distances") | _Meta(**self._origin()).model_dump()
         write_npz(path, {"classes": np.array(self.classes), "distances": self.distances}, meta)
@@ -85,7 +82,7 @@ class DistanceMatrix:
         """Read an .npz file with `classes` and `distances`, or a CSV file named on both sides."""
         classes: Iterable[object]
         if _is_table(path):
-            (classes, distances), meta = read_table(path), _Meta()
+            (classes, distances), meta = read_matrix_table(path), _Meta()
         else:
             classes, distances, meta = _read_arrays(path)
         try:
@@ -95,30 +92,6 @@ class DistanceMatrix:
 
     def _origin(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in _Meta.model_fields}
-
-
-def checked_names(classes: Iterable[object]) -> tuple[str, ...]:
-    if isinstance(classes, np.ndarray) and (classes.ndim != 1 or classes.dtype.kind not in "UiuO"):
-        raise InputError(
-            "'classes' must be a list of names or integers. "
-            "Write it as numpy.array(names, dtype=str)."
-        )
-    names = tuple(str(name) for name in classes)
-    if not names:
-        raise InputError("There are no classes.")
-    check_classes(len(names), "The class list")
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"Class {some(repeated)} appears more than once. Name each class once.")
-    if not all(name.strip() for name in names):
-        raise InputError("A class has an empty name. Name every class.")
-    return names
-
-
-def rows_of(names: Sequence[str], classes: Sequence[str], holder: str) -> list[int]:
-    row_of = {name: row for row, name in enumerate(classes)}
-    if missing := [name for name in names if name not in row_of]:
-        raise InputError(f"{holder} has no class {some(missing)}.{suggest(missing[0], classes)}")
-    return [row_of[name] for name in names]
 
 
 def check_matrix_name(path: PathLike) -> None:

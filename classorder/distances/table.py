@@ -17,12 +17,12 @@ _NUMBER = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?", re.IGNORECASE)
 _LAYOUT = "The header and the first column must both name every class, as pandas' to_csv writes."
 
 
-def write_table(path: PathLike, classes: Sequence[str], values: NDArray[np.float64]) -> None:
+def write_matrix_table(path: PathLike, classes: Sequence[str], values: NDArray[np.float64]) -> None:
     rows = ([name, *row.tolist()] for name, row in zip(classes, values, strict=True))
     write_rows(path, chain([["class", *classes]], rows))
 
 
-def read_table(path: PathLike) -> tuple[list[str], NDArray[np.float64]]:
+def read_matrix_table(path: PathLike) -> tuple[list[str], NDArray[np.float64]]:
     """Names and values in the header's order. Rows are joined by name, so they may be sorted."""
     header, *rows = read_rows(path)
     if not rows:

@@ -7,13 +7,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ..datasets.catalog import load_manifest
 from ..datasets.names import match_names
 from ..datasets.reference import DatasetRef
-from ..errors import InputError, some
+from ..errors import InputError, invalid, some
 from ..files import PathLike, header, write_json
+from .parsing.reading import parse_order
 from .phases import PhaseOptions
 
 DatasetLike = PathLike | DatasetRef
@@ -117,10 +118,22 @@ class Order:
         `dataset` replaces the file's own. `entries` says what integers are, where that is not
         clear: "names", "ids" or "positions" (Mammoth's inverse list).
         """
-        from .parsing.reading import read_order
-
         options = PhaseOptions(per_phase, base, phases)
         return read_order(path, options, dataset=dataset, root=root, entries=entries)
+
+
+def read_order(path: PathLike, options: PhaseOptions, **context: Any) -> Order:
+    """`Order.load`, with the keywords of `parse_order`. Every error names the file."""
+    try:
+        parsed = parse_order(path, options, **context)
+        score = None if parsed.score is None else Score.model_validate(parsed.score)
+        return Order(parsed.phases, parsed.dataset, parsed.origin, score)
+    except ValidationError as error:
+        raise invalid(f"{path}: score", error) from error
+    except InputError as error:
+        if str(error).startswith(f"{path}:"):
+            raise
+        raise InputError(f"{path}: {error}") from error
 
 
 def _checked(phases: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], ...]:

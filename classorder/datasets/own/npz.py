@@ -1,7 +1,5 @@
 """A user's .npz file of images or embeddings."""
 
-import json
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import InputError, some
-from ...files import check_header, existing_file
-from ...limits import MAX_ARRAY_BYTES
+from ...files import Npz, check_header
 from ..images import as_bytes
 from ..source import TEST, TRAIN
 from .labelled import LabelledFile
@@ -21,14 +18,14 @@ _LABEL_KEYS = ("labels", "targets", "y")
 
 def read_labelled(path: Path) -> LabelledFile:
     """Reads the labels now, and the large arrays only when they are asked for."""
-    shapes = _shapes(path)
-    meta = _meta(path) if "meta" in shapes else {}
+    file = Npz(path)
+    shapes, meta = file.shapes, file.meta
     check_header(path, meta, "embeddings")
     parts = _parts(path, shapes)
     labels: list[str] = []
     part_names: list[str] = []
     for part, (value_key, label_key) in parts.items():
-        names = _names(path, label_key)
+        names = _names(file, label_key)
         if shapes[value_key][:1] != (len(names),):
             raise InputError(
                 f"{path}: {value_key!r} has the shape {shapes[value_key]}, but there are "
@@ -50,7 +47,7 @@ def read_labelled(path: Path) -> LabelledFile:
 
     splits = None if "" in parts else part_names
     if splits is None and (key := _key(shapes, ("split", "splits"))):
-        splits = _names(path, key)
+        splits = _names(file, key)
         if len(splits) != len(labels):
             raise InputError(
                 f"{path}: {key!r} has {len(splits):,} entries for {len(labels):,} rows."
@@ -60,69 +57,18 @@ def read_labelled(path: Path) -> LabelledFile:
     if not isinstance(described, dict):
         raise InputError(f"{path}: the manifest in 'meta' must be a JSON object.")
     if key := _key(shapes, ("classes", "class_names")):
-        classes = _names(path, key)
+        classes = _names(file, key)
         labels = _named(path, labels, classes)
         described = {"classes": classes} | described
 
     def values() -> NDArray[Any]:
-        arrays = [read_array(path, key) for key in keys]
+        arrays = [file[key] for key in keys]
         joined = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
         return joined if is_features else as_bytes(joined, path)
 
     return LabelledFile(
         path, "features" if is_features else "images", labels, splits, values, described
     )
-
-
-def read_array(path: Path, key: str) -> NDArray[Any]:
-    """One array of the file, leaving the others unread."""
-    try:
-        with np.load(existing_file(path), allow_pickle=False) as stored:
-            return np.asarray(stored[key])
-    except InputError:
-        raise
-    except Exception as error:  # zip, zlib and numpy each have their own kinds
-        raise _damaged(path, error) from error
-
-
-def _shapes(path: Path) -> dict[str, tuple[int, ...]]:
-    shapes, size = {}, 0
-    try:
-        with zipfile.ZipFile(path) as archive:
-            for name in archive.namelist():
-                with archive.open(name) as member:
-                    if np.lib.format.read_magic(member) == (1, 0):
-                        shape, _, kind = np.lib.format.read_array_header_1_0(member)
-                    else:
-                        shape, _, kind = np.lib.format.read_array_header_2_0(member)
-                shapes[name.removesuffix(".npy")] = shape
-                size += int(np.prod(shape, dtype=object)) * max(kind.itemsize, 1)
-    except Exception as error:
-        raise _damaged(path, error) from error
-    if size > MAX_ARRAY_BYTES:
-        raise InputError(
-            f"{path}: unpacks to {size >> 30:,} GB, and the limit is {MAX_ARRAY_BYTES >> 30} GB. "
-            "Use a subset, or put images in class folders, which are streamed."
-        )
-    return shapes
-
-
-def _damaged(path: Path, error: Exception) -> InputError:
-    return InputError(
-        f"{path}: cannot be read as an .npz file ({error}). Write it with numpy.savez, from arrays "
-        "of numbers or text; for names, use numpy.array(names, dtype=str)."
-    )
-
-
-def _meta(path: Path) -> dict[str, Any]:
-    text = str(read_array(path, "meta"))
-    try:
-        meta = json.loads(text)
-    except (ValueError, RecursionError):
-        meta = None
-    if not isinstance(meta, dict):
-        raise InputError(f"{path}: 'meta' must be a JSON object, or be left out.")
-    return meta
 
 
 def _key(shapes: dict[str, Any], wanted: tuple[str, ...], part: str = "") -> str | None:
@@ -147,8 +93,8 @@ def _parts(path: Path, shapes: dict[str, Any]) -> dict[str, tuple[str, str]]:
     return parts
 
 
-def _names(path: Path, key: str) -> list[str]:
-    array = read_array(path, key)
+def _names(file: Npz, key: str) -> list[str]:
+    path, array = file.path, file[key]
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.dtype.kind == "f" and np.all((np.abs(array) < 2**53) & (array == np.rint(array))):
@@ -161,7 +107,7 @@ def _names(path: Path, key: str) -> list[str]:
     try:
         names = [x.decode() if isinstance(x, bytes) else str(x) for x in array.tolist()]
     except UnicodeDecodeError as error:
-        raise _damaged(path, error) from error
+        raise InputError(f"{path}: {key!r} is not UTF-8 text. Save it with dtype=str.") from error
     if "" in names:
         raise InputError(f"{path}: row {names.index('')} of {key!r} is empty.")
     return names

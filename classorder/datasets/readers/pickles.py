@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import InputError
-from ...files import existing_file
-from ..own.npz import read_array
+from ...files import Npz, existing_file
 from ..source import Sample
 
 
@@ -89,7 +88,8 @@ def batch_samples(
 ) -> Iterator[Sample]:
     """A batch whose rows are square images, as a red, a green and a blue plane."""
     if path.suffix == ".npz":
-        data, labels = read_array(path, "data"), read_array(path, label_key)
+        file = Npz(path)
+        data, labels = file["data"], file[label_key]
     else:
         data, labels = read_pickle(path, "data", label_key)
     try:

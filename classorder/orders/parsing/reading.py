@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
@@ -14,7 +14,6 @@ from ...datasets.reference import DatasetRef
 from ...errors import InputError, invalid, some, unknown
 from ...files import PathLike, check_header, read_text
 from ...progress import log
-from ..order import DatasetLike, Order, Score
 from ..phases import PhaseOptions, cut, describe_sizes
 from .lists import HEADINGS, Listing, parse_listing, whole_number
 from .sheets import is_table, read_table
@@ -26,71 +25,79 @@ MAX_BYTES = 16 << 20
 class _Keys(BaseModel):
     dataset: DatasetRef | str | None = None
     origin: dict[str, Any] | str | None = None
-    score: Score | None = None
+    score: dict[str, Any] | None = None
 
 
-def read_order(
+class Parsed(NamedTuple):
+    phases: list[Sequence[str]]
+    dataset: DatasetRef | None
+    origin: dict[str, Any]
+    score: dict[str, Any] | None
+
+
+def parse_order(
     path: PathLike,
     options: PhaseOptions,
     *,
-    dataset: DatasetLike | None = None,
+    dataset: PathLike | DatasetRef | None = None,
     root: PathLike | None = None,
     entries: str | None = None,
     matrix_classes: Sequence[str] = (),
     matrix_dataset: DatasetRef | None = None,
-) -> Order:
-    """`Order.load`. A matrix that the order will be scored on stands in for a missing data set."""
+) -> Parsed:
+    """A matrix that the order will be scored on stands in for a missing data set."""
     if entries is not None and entries not in ENTRIES:
         raise unknown("--entries", entries, ENTRIES)
     text = read_text(path, MAX_BYTES)
-    try:
-        listing = read_table(path) if is_table(text) else parse_listing(text)
-        check_header(path, listing.keys, "order")
-        keys = _stored_keys(path, listing)
-        items, sizes = _flattened(listing)
-        entries = _agreed_entries(entries, listing, items, nested=sizes is not None)
+    listing = read_table(path) if is_table(text) else parse_listing(text)
+    check_header(path, listing.keys, "order")
+    keys = _stored_keys(path, listing)
+    items, sizes = _flattened(listing)
+    entries = _agreed_entries(entries, listing, items, nested=sizes is not None)
 
-        source = dataset or keys.dataset or matrix_dataset
-        if source is None and root is not None:
-            raise InputError("names no data set for --root to belong to. Give --dataset too.")
-        # An order of names opens even where its data set is absent, once its phases are clear.
-        numeric = entries != "names" and any(whole_number(item) is not None for item in items)
-        needed = dataset or numeric or not (sizes or options.given)
-        manifest = load_manifest(source, root) if source and needed else None
-        known = manifest.classes if manifest else tuple(matrix_classes)
+    source = dataset or keys.dataset or matrix_dataset
+    if source is None and root is not None:
+        raise InputError("names no data set for --root to belong to. Give --dataset too.")
+    # An order of names opens even where its data set is absent, once its phases are clear.
+    numeric = entries != "names" and any(whole_number(item) is not None for item in items)
+    needed = dataset or numeric or not (sizes or options.given)
+    manifest = load_manifest(source, root) if source and needed else None
+    known = manifest.classes if manifest else tuple(matrix_classes)
 
-        words = [str(item) for item in items]
-        if sizes is None:
-            words = _without_heading(path, words, known)
-        names = _class_names(words, entries, known, has_ids=manifest is not None)
-        if known:
-            names = match_names(names, known, str(path))
-        if listing.phases is not None:
-            sizes = PhaseOptions(phases=listing.phases).sizes(len(names))
-        wanted = options.sizes(len(names), manifest.protocol if manifest else None)
-        if sizes is None and not options.given:
-            log.warning(f"{path} is a flat list: cut into {describe_sizes(wanted)} by default.")
-        elif sizes is not None and options.given and wanted != sizes:
-            raise InputError(
-                f"has {describe_sizes(sizes)}, but --per-phase, --base or --phases asks for "
-                f"{describe_sizes(wanted)}. Leave those out, or cut the flat list from "
-                "'classorder export --to txt'."
-            )
-
-        reference = resolve(source, root) if source else None
-        if isinstance(keys.dataset, DatasetRef) and reference and reference.root is None:
-            reference = keys.dataset if keys.dataset.name == reference.name else reference
-        origin = {"file": Path(path).name} if keys.origin is None else keys.origin
-        return Order(
-            cut(names, sizes or wanted),
-            reference,
-            origin if isinstance(origin, dict) else {"note": origin},
-            keys.score,
+    words = [str(item) for item in items]
+    if sizes is None:
+        words = _without_heading(path, words, known)
+    names = _class_names(words, entries, known, has_ids=manifest is not None)
+    if known:
+        names = match_names(names, known, str(path))
+    if listing.phases is not None:
+        sizes = PhaseOptions(phases=listing.phases).sizes(len(names))
+    wanted = options.sizes(len(names), manifest.protocol if manifest else None)
+    if sizes is None and not options.given:
+        log.warning(f"{path} is a flat list: cut into {describe_sizes(wanted)} by default.")
+    elif sizes is not None and options.given and wanted != sizes:
+        raise InputError(
+            f"has {describe_sizes(sizes)}, but --per-phase, --base or --phases asks for "
+            f"{describe_sizes(wanted)}. Leave those out, or cut the flat list from "
+            "'classorder export --to txt'."
         )
-    except InputError as error:
-        if str(error).startswith(f"{path}:"):
-            raise
-        raise InputError(f"{path}: {error}") from error
+
+    reference = resolve(source, root) if source else None
+    if isinstance(keys.dataset, DatasetRef) and reference and reference.root is None:
+        reference = keys.dataset if keys.dataset.name == reference.name else reference
+    origin = {"file": Path(path).name} if keys.origin is None else keys.origin
+    return Parsed(
+        cut(names, sizes or wanted),
+        reference,
+        origin if isinstance(origin, dict) else {"note": origin},
+        keys.score,
+    )
+
+
+def read_order(path: PathLike, options: PhaseOptions, **context: Any) -> Any:
+    from .. import order
+
+    return order.read_order(path, options, **context)
 
 
 def _stored_keys(path: PathLike, listing: Listing) -> _Keys:

@@ -1,0 +1,139 @@
+"""Reading and writing any file: encodings, TOML, full disks and locks."""
+
+import errno
+import fcntl
+import os
+import subprocess
+import sys
+import tracemalloc
+
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from classorder.datasets.load import load_dataset
+from classorder.errors import DiskFullError, InputError
+from classorder.files import check_outputs, locked, read_text, read_toml, set_aside, written_whole
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r\ufeff")))
+@example("a,chêne,\u200b\n")
+def test_unicode_text_is_never_taken_for_another_encoding(tmp_path_factory, text):
+    path = tmp_path_factory.getbasetemp() / "text"
+    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+        path.write_bytes(text.encode(encoding))
+        assert read_text(path) == text
+
+
+def test_windows_1252_is_read_and_announced(tmp_path, caplog):
+    (tmp_path / "t").write_bytes("chêne\r\n€5\r\n".encode("cp1252"))
+    assert read_text(tmp_path / "t") == "chêne\n€5\n"
+    assert "Windows-1252" in caplog.text
+    (tmp_path / "t").write_bytes("oak".encode("utf-16-le"))
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        read_text(tmp_path / "t")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a = " + "[" * 5000 + "]" * 5000,
+        "a = " + "{b = " * 40 + "1" + "}" * 40,
+        "a." * 25_000 + "a = 1",
+        "[" + '\'a\' . "\\"".' * 25_000 + "a]",
+    ],
+    ids=["lists", "tables", "key", "quoted"],
+)
+def test_deep_toml_is_refused_in_little_memory(tmp_path, text):
+    (tmp_path / "t.toml").write_text(text)
+    tracemalloc.start()
+    with pytest.raises(InputError, match="over 16 deep"):
+        read_toml(tmp_path / "t.toml")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20 << 20
+
+
+def test_many_dots_are_not_a_long_key(tmp_path):
+    (tmp_path / "t.toml").write_text(f"a.b = {[0.5] * 99}\nc = {['x.json'] * 99}")
+    assert read_toml(tmp_path / "t.toml") == {"a": {"b": [0.5] * 99}, "c": ["x.json"] * 99}
+
+
+@pytest.mark.parametrize("code", [errno.ENOSPC, errno.EDQUOT])
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_a_full_disk_has_its_own_error_and_loses_nothing(tmp_path, monkeypatch, code, wrapped):
+    def full(_):
+        raise OSError(code, os.strerror(code))
+
+    (tmp_path / "f").write_text("old")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(DiskFullError, match="Free some"), written_whole(tmp_path / "f") as scratch:
+        scratch.write_text("new")
+        if wrapped:
+            raise RuntimeError("unexpected pos 64 vs 0")  # as torch.save words it
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_another_fault_while_writing_stays_what_it_is(tmp_path):
+    with pytest.raises(ZeroDivisionError), written_whole(tmp_path / "f"):
+        raise ZeroDivisionError
+    assert not list(tmp_path.iterdir())
+
+
+def test_no_damaged_file_replaces_an_earlier_one(tmp_path, caplog):
+    for text in ("first", "second"):
+        (tmp_path / "a.json").write_text(text)
+        set_aside(tmp_path / "a.json")
+    kept = {file.name: file.read_text() for file in tmp_path.iterdir()}
+    assert kept == {"a.json.damaged": "first", "a.json.damaged-2": "second"}
+    assert "set aside as a.json.damaged-2" in caplog.text
+
+
+def test_outputs_that_would_do_harm(tmp_path):
+    (tmp_path / "in").touch()
+    (tmp_path / "link").symlink_to("in")
+    check_outputs([None, tmp_path / "new/out"], [tmp_path / "in", None])
+    for outputs, cause in (
+        (["link"], "replace an input"),
+        (["out", "out"], "another output"),
+        (["."], "is a folder"),
+        (["in/out"], "cannot be written"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            check_outputs([tmp_path / name for name in outputs], [tmp_path / "in"])
+
+
+HOLD = """
+import sys, pathlib, classorder.files
+with classorder.files.locked(pathlib.Path(sys.argv[1])):
+    print(flush=True)
+    sys.stdin.read()
+"""
+
+
+def test_a_lock_ends_with_its_process(tmp_path):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", HOLD, tmp_path], **pipes) as holder:
+        holder.stdout.readline()
+        with pytest.raises(InputError, match="another process"), locked(tmp_path):
+            pass
+        holder.kill()
+    with locked(tmp_path) as held:
+        assert held
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
+def test_without_flock_a_lock_file_blocks_nothing(tmp_path, coded, monkeypatch, caplog, code):
+    def absent(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(fcntl, "flock", absent)
+    monkeypatch.setenv("CLASSORDER_CACHE", str(tmp_path / "cache"))
+    folder = coded.folders(tmp_path / "images", ("a", "b"))
+    load_dataset(folder)
+    next(tmp_path.rglob("*.lock")).write_text("1\nanother-host\n")
+    next(tmp_path.rglob("index.json")).unlink()
+    coded.check(load_dataset(folder), 2, 2)
+    with locked(tmp_path) as held:
+        assert not held
+    assert "has no locks" in caplog.text
