@@ -55,3 +55,44 @@ def cases(draw, most=7):
     kind = draw(st.sampled_from(["points", "grid", "uniform"]))
     sizes = tuple(end - start for start, end in pairwise([0, *cuts, count]))
     return random_matrix(count, draw(st.integers(0, 999)), kind), sizes
+
+
+def naive_obeys(table, phases):
+    at = {name: number for number, phase in enumerate(phases, 1) for name in phase}
+    spans = {name: np.atleast_1d(span) for name, span in table.get("pins", {}).items()}
+    return (
+        all(at[a] == at[b] for rule in table.get("together", []) for a, b in combinations(rule, 2))
+        and all(at[a] != at[b] for rule in table.get("apart", []) for a, b in combinations(rule, 2))
+        and all(at[a] < at[b] for rule in table.get("before", []) for a, b in combinations(rule, 2))
+        and all(span[0] <= at[name] <= span[-1] for name, span in spans.items())
+    )
+
+
+@st.composite
+def ruled_cases(draw, most=9):
+    """A matrix, phase sizes, and a table of rules that may or may not be possible."""
+    matrix, sizes = draw(cases(most))
+    name, phase = st.sampled_from(sorted(matrix.classes)), st.integers(1, len(sizes))
+    rules = st.lists(st.lists(name, min_size=2, max_size=3, unique=True), max_size=2)
+    table = {kind: draw(rules) for kind in ("together", "apart", "before") if draw(st.booleans())}
+    span = phase | st.lists(phase, min_size=2, max_size=2).map(sorted)
+    return matrix, sizes, table | {"pins": draw(st.dictionaries(name, span, max_size=2))}
+
+
+def planted_rules(classes, sizes, count, seed=0):
+    """`count` rules, a quarter of each kind, that one hidden order obeys."""
+    random = np.random.default_rng(seed)
+    phases = np.split(random.permutation(sorted(classes)), np.cumsum(sizes[:-1]))
+    table = {"together": [], "apart": [], "before": [], "pins": {}}
+    for index in range(count):
+        kind, width = list(table)[index % 4], min(int(random.integers(2, 4)), len(sizes))
+        numbers = np.sort(random.choice(len(sizes), width, replace=False)).tolist()
+        number = int(random.integers(len(sizes)))
+        if kind == "pins":
+            span = [max(1, number + 1 - index % 3), min(len(sizes), number + 1 + index % 3)]
+            table[kind][str(random.choice(phases[number]))] = span
+        elif kind == "together":
+            table[kind].append(random.choice(phases[number], width, replace=False).tolist())
+        else:
+            table[kind].append([str(random.choice(phases[number])) for number in numbers])
+    return table

@@ -1,0 +1,1 @@
+"""Rules that an order must obey, and the orders that obey them."""

@@ -1,0 +1,151 @@
+"""Whether any order obeys a set of rules, and if none does, which rules conflict.
+
+Only the classes that rules name are placed. The others fit into whatever room is left.
+"""
+
+import time
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from ..objectives import Ints
+from .rules import Rule
+
+SOLVING_SECONDS = 30.0
+EXPLAINING_SECONDS = 4.0
+MAX_VARIABLES = 1_000_000
+
+
+class Undecided(Exception):
+    """The solver stopped with neither an order nor a proof that there is none."""
+
+
+def place(
+    rules: Sequence[Rule], sizes: Sequence[int], seconds: float = SOLVING_SECONDS
+) -> dict[str, int] | None:
+    """A phase, from 0, for each class that the rules name. None if they cannot be met."""
+    blocks = _Blocks(rules, sizes)
+    if not blocks.narrow():
+        return None
+    phases = blocks.first_fit()
+    if phases is None:
+        phases = blocks.solve(seconds)
+    return None if phases is None else {name: int(phases[at]) for name, at in blocks.of.items()}
+
+
+def conflict(rules: Sequence[Rule], sizes: Sequence[int]) -> list[Rule]:
+    """Of rules that cannot be met, some that cannot: given the time, none of them to spare."""
+    kept, end = list(rules), time.monotonic() + EXPLAINING_SECONDS
+    width = len(kept)
+    while width > 1:
+        width, at = -(-width // 2), 0
+        while at < len(kept) and (left := end - time.monotonic()) > 0:
+            rest = kept[:at] + kept[at + width :]
+            try:
+                needed = place(rest, sizes, left / 4) is not None
+            except Undecided:
+                needed = True
+            kept, at = (kept, at + width) if needed else (rest, at)
+    return kept
+
+
+class _Blocks:
+    """The rules as they bear on blocks: the classes that `together` joins, or single ones."""
+
+    def __init__(self, rules: Sequence[Rule], sizes: Sequence[int]) -> None:
+        joined = {name: [name] for rule in rules for name in rule.classes}
+        for rule in rules:
+            for one, other in pairwise(rule.classes if rule.kind == "together" else ()):
+                small, large = sorted((joined[one], joined[other]), key=len)
+                if small is not large:
+                    large += small
+                    joined.update(dict.fromkeys(small, large))
+        blocks = [block for name, block in joined.items() if block[0] == name]
+        self.of = {name: at for at, block in enumerate(blocks) for name in block}
+        self.weights = np.array([len(block) for block in blocks], np.int64)
+        self.sizes = np.array(sizes, np.int64)
+        self.lowest = np.zeros(len(blocks), np.int64)
+        self.highest = np.full(len(blocks), len(sizes) - 1, np.int64)
+        self.apart: list[list[int]] = []
+        before: list[tuple[int, int]] = []
+        for rule in rules:
+            named = [self.of[name] for name in rule.classes]
+            if rule.kind == "pins":
+                self.lowest[named] = np.maximum(self.lowest[named], rule.first - 1)
+                self.highest[named] = np.minimum(self.highest[named], rule.last - 1)
+            elif rule.kind == "apart":
+                self.apart.append(named)
+            elif rule.kind == "before":
+                before += pairwise(named)
+        self.earlier, self.later = np.array(before, np.int64).reshape(-1, 2).T
+
+    def narrow(self) -> bool:
+        """Narrow each block's range by `before`. False if that shows the rules to conflict."""
+        if any(
+            len(set(named)) < len(named) or len(named) > len(self.sizes) for named in self.apart
+        ):
+            return False
+        earlier, later, lowest, highest = self.earlier, self.later, self.lowest, self.highest
+        while (lowest <= highest).all():
+            if (lowest[earlier] < lowest[later]).all() & (highest[earlier] < highest[later]).all():
+                return bool((self.weights <= self.sizes.max()).all())
+            np.maximum.at(lowest, later, lowest[earlier] + 1)
+            np.minimum.at(highest, earlier, highest[later] - 1)
+        return False
+
+    def first_fit(self) -> Ints | None:
+        """Each block, the most urgent first, in the earliest phase that takes it. It may fail."""
+        phases, room = np.full(len(self.weights), -1), self.sizes.copy()
+        rivals: list[list[list[int]]] = [[] for _ in phases]
+        for named in self.apart:
+            for block in named:
+                rivals[block].append(named)
+        for block in np.lexsort((-self.weights, -self.lowest, self.highest)):
+            soonest = max(
+                self.lowest[block], phases[self.earlier[self.later == block]].max(initial=-1) + 1
+            )
+            taken = {phase for named in rivals[block] for phase in phases[named].tolist()}
+            roomy = soonest + np.flatnonzero(
+                room[soonest : self.highest[block] + 1] >= self.weights[block]
+            )
+            phases[block] = next((phase for phase in roomy if phase not in taken), -1)
+            if phases[block] < 0:
+                return None
+            room[phases[block]] -= self.weights[block]
+        return phases
+
+    def solve(self, seconds: float) -> Ints | None:
+        """By integer programming: a variable is 1 if its block is in its phase."""
+        from scipy import sparse
+        from scipy.optimize import Bounds, LinearConstraint, milp
+
+        count, numbers = len(self.weights), np.arange(len(self.sizes))
+        if count * len(numbers) > MAX_VARIABLES:
+            raise Undecided
+        blocks, phases = sparse.eye(count, format="csr"), sparse.eye(len(numbers))
+        constraints = [
+            LinearConstraint(sparse.kron(blocks, np.ones((1, len(numbers)))), 1, 1),
+            LinearConstraint(sparse.kron(self.weights[None], phases), ub=self.sizes),
+        ]
+        if self.apart:
+            named = np.array([(rule, at) for rule, ats in enumerate(self.apart) for at in ats]).T
+            members = sparse.coo_array((np.ones(named.shape[1]), named), (len(self.apart), count))
+            constraints.append(LinearConstraint(sparse.kron(members, phases), ub=1))
+        if len(self.earlier):
+            gaps = sparse.kron(blocks[self.later] - blocks[self.earlier], numbers[None])
+            constraints.append(LinearConstraint(gaps, lb=1))
+        allowed = (self.lowest[:, None] <= numbers) & (numbers <= self.highest[:, None])
+        result = milp(
+            np.zeros(allowed.size),
+            integrality=np.ones(allowed.size, int),
+            bounds=Bounds(0, allowed.ravel().astype(float)),
+            constraints=constraints,
+            options={"time_limit": seconds},
+        )
+        if result.status == 2:
+            return None
+        if result.x is None:
+            raise Undecided
+        found: Ints = result.x.reshape(allowed.shape).argmax(axis=1)
+        return found
