@@ -68,6 +68,8 @@ class Confirmed(BaseModel):
     best_order_id: str
     search_runs: int
     searched_on: Literal["val", "test"] = "val"
+    level: float = 0.95  # of its intervals; a later look at the same question has a higher one
+    exact: bool = False  # the learner has no randomness, so there is no interval
 
 
 class Record(BaseModel):
