@@ -1,56 +1,91 @@
 """Files of tensors and plain values, and the way a method gets into and out of one."""
 
+import errno
 import pickle
+import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
+from torch.utils.serialization import config as serialization
 
 from ..errors import InputError
-from ..files import check_header, existing_file, header, written_whole
+from ..files import check_header, existing_file, header, set_aside, written_whole
 from ..hashing import digest
 from ..training.networks import build_backbone, channels_last
 from ..training.recipe import Recipe
-from .method import Method
+from .model import Model
+
+M = TypeVar("M", bound=Model)
+
+
+class DamagedError(InputError):
+    """A file of tensors is cut short, or fails its checksums."""
 
 
 def write_tensors(path: Path, kind: str, content: Mapping[str, Any]) -> None:
-    with written_whole(path) as scratch, scratch.open("wb") as file:
+    checksums = serialization.patch({"save.compute_crc32": True})  # whatever the caller has set
+    with checksums, written_whole(path) as scratch, scratch.open("wb") as file:
         torch.save({**header(kind), **content}, file)
 
 
 def read_tensors(path: Path, kind: str) -> dict[str, Any]:
+    if _is_damaged(existing_file(path)):
+        raise DamagedError(f"{path}: is damaged. Run its command again, to train that part anew.")
     try:
-        content = torch.load(existing_file(path), map_location="cpu", weights_only=True)
-    except (EOFError, KeyError, OSError, RuntimeError, pickle.UnpicklingError) as error:
-        raise InputError(
-            f"{path}: is damaged, or holds more than tensors and plain values. "
-            "Delete it, and that part will be trained again."
-        ) from error
+        content = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise InputError(f"{path}: holds more than tensors and plain values.") from error
+    except (EOFError, KeyError, RuntimeError, ValueError) as error:
+        raise DamagedError(f"{path}: is damaged, or was not written by torch.") from error
     if not isinstance(content, dict) or "format" not in content:
         raise InputError(f"{path}: is not a classorder {kind}.")
     check_header(path, content, kind)
     return content
 
 
-def save_method(method: Method) -> dict[str, Any]:
+def read_if_sound(path: Path, kind: str) -> dict[str, Any]:
+    """The content, or nothing if the file is missing or damaged. A damaged one is set aside."""
+    try:
+        return read_tensors(path, kind) if path.exists() else {}
+    except DamagedError:
+        set_aside(path)
+        return {}
+
+
+def _is_damaged(path: Path) -> bool:
+    """torch.load ignores the archive's checksums, and would load a changed weight."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            # torch skips a member that one flipped bit marks as a folder; zipfile reads it.
+            has_folder = any(member.external_attr & 0x10 for member in archive.infolist())
+            return has_folder or archive.testzip() is not None
+    except OSError as error:
+        if error.errno not in (None, errno.EINVAL):  # those two come of a broken zip directory
+            raise InputError(f"{path}: cannot be read ({error.strerror}).") from error
+        return True
+    except Exception:  # zipfile and its decompressors share no base class
+        return True
+
+
+def save_method(method: Model) -> dict[str, Any]:
     _require_plain(method.state, "state")
     memory = [rows.cpu().clone() for rows in method.memory]
     return {"weights": method.state_dict(), "memory": memory, "state": method.state}
 
 
 def build_method(
-    kind: type[Method],
+    kind: type[M],
     recipe: Recipe,
     shape: tuple[int, ...],
     sizes: Sequence[int],
     phase: int,
     device: torch.device,
     saved: Mapping[str, Any] | None,
-) -> Method:
+) -> M:
     """A method whose head shows the classes of phases 1 to `phase`, with `saved` loaded."""
     backbone = build_backbone(recipe, shape, weights=saved is None)
     method = channels_last(kind(recipe, backbone, sum(sizes)).to(device))
@@ -68,7 +103,7 @@ def build_method(
     return method.eval()
 
 
-def plain_attributes(method: Method) -> dict[str, str]:
+def plain_attributes(method: Model) -> dict[str, str]:
     """A digest of each attribute that a checkpoint would lose."""
     kept = ("memory", "state", "training")
     return {

@@ -14,7 +14,7 @@ from ..training.feed import Batch, Feed
 from ..training.fit import PLAIN, Hooks, fit
 from ..training.randomness import derive_seed, reseed
 from ..training.recipe import Schedule
-from .method import Method
+from .model import Model
 from .stages import Stages
 
 
@@ -30,9 +30,9 @@ class Phase:
     seen: int
     total: int  # classes in the whole order
     new_rows: Sequence[Tensor]  # one tensor for each new class
-    previous: Method | None  # the method as the last phase left it, frozen
+    previous: Model | None  # the method as the last phase left it, frozen
     novelty: float | None  # this phase's score, over that of the same phase in a random order
-    _method: Method
+    _method: Model
     _feed: Feed
     _stages: Stages
     _acceleration: Acceleration

@@ -13,8 +13,8 @@ from typing import Any
 from ..hashing import digest
 from ..training.acceleration import compile_seconds
 from ..training.fit import Snapshot
-from .checkpoints import read_tensors, write_tensors
-from .method import Method
+from .checkpoints import read_if_sound, write_tensors
+from .model import Model
 
 Train = Callable[[Snapshot | None, Callable[[Snapshot], None]], None]
 
@@ -24,7 +24,7 @@ def clock() -> float:
     return time.perf_counter() - compile_seconds()
 
 
-def network_state(method: Method) -> dict[str, Any]:
+def network_state(method: Model) -> dict[str, Any]:
     parts = ("backbone.", "head.")
     return {key: value for key, value in method.state_dict().items() if key.startswith(parts)}
 
@@ -33,7 +33,7 @@ class Stages:
     def __init__(self, progress: Path, shared: Path | None, context: object) -> None:
         """`context` is all outside a phase that decides training: data, transforms, device."""
         self.progress, self.shared, self.context = progress, shared, context
-        self.saved = read_tensors(progress, "progress")["stages"] if progress.exists() else []
+        self.saved = read_if_sound(progress, "progress").get("stages", [])
         self.finished: list[dict[str, Any]] = []
         self.earlier_seconds = 0.0  # spent on this phase by another process
 
@@ -41,15 +41,15 @@ class Stages:
     def count(self) -> int:
         return len(self.finished)
 
-    def run(self, method: Method, identity: object, train: Train) -> None:
+    def run(self, method: Model, identity: object, train: Train) -> None:
         shared = None
         if self.shared and identity is not None:
             shared = self.shared / f"{digest((self.context, identity, network_state(method)))}.pt"
         stage: dict[str, Any] = {"seconds": 0.0}
         if self.count < len(self.saved):
             stage = self.saved[self.count]
-        if "weights" not in stage and shared and shared.exists():
-            stage = read_tensors(shared, "stage")
+        if "weights" not in stage and shared:
+            stage = read_if_sound(shared, "stage") or stage
         self.earlier_seconds += stage["seconds"]
         if "weights" in stage:
             method.load_state_dict(method.state_dict() | stage["weights"])

@@ -1,7 +1,6 @@
 """Recipes: the values that decide how a network is trained, read from TOML files."""
 
 import json
-import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +13,7 @@ from pydantic import PositiveFloat as Rate
 from pydantic import PositiveInt as Size
 
 from ..errors import InputError, invalid, suggest, unknown
-from ..files import PathLike, check_header, read_json, read_text
+from ..files import PathLike, check_header, read_json, read_toml
 from ..progress import log
 
 BUILTIN = Path(__file__).parent / "recipes"
@@ -240,11 +239,7 @@ def _lineage(path: Path, builtin: Path, depth: int = 0) -> list[tuple[Path, dict
 
 
 def _read(path: Path) -> dict[str, Any]:
-    try:
-        is_json = path.suffix.lower() == ".json"
-        content = read_json(path) if is_json else tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: is not valid TOML ({error}).") from error
+    content = read_json(path) if path.suffix.lower() == ".json" else read_toml(path)
     if not isinstance(content, dict) or not content:
         raise InputError(f"{path}: holds no keys and values, so it is not a recipe.")
     return content

@@ -8,7 +8,7 @@ where a new class's logit z becomes a z + b. He et al. train a and b in stage 1 
 batch norm update in stage 2; the original does neither.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import torch
@@ -16,7 +16,7 @@ from pydantic import NonNegativeInt, PositiveFloat
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ...errors import InputError
+from ...errors import InputError, some
 from ...training.feed import Batch
 from ...training.networks import Backbone
 from ...training.recipe import Fraction
@@ -53,6 +53,14 @@ class Lsil(Replay):
             self.recipe.require(self.name, per_class, classes, total)
         if len(counts) > 1 and min(min(phase) for phase in counts) < 2:
             raise InputError("lsil holds images out, so every class needs two training images.")
+
+    def _check_classes(self, phases: Sequence[Mapping[str, int]]) -> None:
+        small = [name for phase in phases for name, count in phase.items() if count < 2]
+        if small and len(phases) > 1:
+            raise InputError(
+                "lsil holds images out, so every class needs two training images, and there is "
+                f"only one of {some(small)}. Add images, raise --shots, or choose another method."
+            )
 
     def train_phase(self, phase: Phase) -> None:
         if not phase.old:
