@@ -1,0 +1,211 @@
+"""Fitting the model: the most probable parameters, under normal priors, given all that runs report.
+
+    log threat[j, c] = attraction[j] + likeness * similarity[j, c]
+                       + pairs[j, c] + MUTUAL * pairs[c, j]
+
+A class's accuracy counts as that of a number of images, which is estimated from the residuals. A
+confusion says which rival took the errors. A run with neither gives its curve.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import stats
+
+from ...distances.matrix import DistanceMatrix
+from ...learners.outcome import Outcome
+from ...orders.objectives import Ints
+from .observed import Layout
+from .rivalry import LEAST_PRESSURE, Array, Rivalry, by_class, correct, membership
+from .terms import terms_of
+
+# Standard deviations of the priors, in log odds.
+DIFFICULTY = 0.6
+WHILE_NEW = 0.25  # what a class's difficulty differs by in its own phase
+ATTRACTION = 0.4
+PAIRS = 0.7
+LUCK = 0.1  # a seed's effect on all the new, or all the old, classes after one phase
+MUTUAL = 0.7
+LIKENESS = 0.7, 0.4  # mean and deviation, for similarities with a deviation of 1
+
+IMAGES = 40.0, 10.0, 400.0  # that one class's accuracy counts as: at first, at least and at most
+CONFUSION_IMAGES = 20.0  # few, because every run is tested on the same ones
+CURVE_ERROR = 0.015
+MAX_PHASES = 16  # with more, the accuracies after this many of them are fitted
+STEPS, RATE = 200, 0.3
+
+Parameters = dict[str, Array]
+
+
+def fit_rivalry(
+    layout: Layout, outcomes: Sequence[Outcome], distances: DistanceMatrix | None = None
+) -> Rivalry:
+    """By Adam with a falling rate, which needs no more than the gradient at a million pairs."""
+    posterior = Posterior(layout, outcomes, distances)
+    values = {name: mean.copy() for name, (mean, _) in posterior.priors.items()}
+    drift = {name: np.zeros_like(value) for name, value in values.items()}
+    scale = {name: np.zeros_like(value) for name, value in values.items()}
+    for step in range(1, STEPS + 1):
+        gradient = posterior.gradient(values, reweigh=step in (STEPS // 3, STEPS // 2))
+        rate = RATE * (1 - step / (STEPS + 1)) * (1 - 0.95**step) ** 0.5 / (1 - 0.85**step)
+        for name, slope in gradient.items():
+            drift[name] += 0.15 * (slope - drift[name])
+            scale[name] += 0.05 * (slope * slope - scale[name])
+            size = rate * np.minimum(posterior.priors[name][1], 0.5)
+            values[name] -= size * drift[name] / (np.sqrt(scale[name]) + 1e-3)
+    return posterior.model(values)
+
+
+class Posterior:
+    def __init__(
+        self, layout: Layout, outcomes: Sequence[Outcome], distances: DistanceMatrix | None
+    ) -> None:
+        classes, phases, runs = len(layout.classes), len(layout.sizes), len(outcomes)
+        self.sizes, self.terms = layout.sizes, terms_of(layout.sizes)
+        self.weights = layout.class_weights(outcomes)
+        self.similarity = None if distances is None else _similarity(layout, distances)
+        self.times = times = _fitted_phases(phases)
+        self.phase = phase = np.array([layout.phase_of(outcome.phases) for outcome in outcomes])
+        self.members = membership(phase, phases)
+        self.members_by_class = self.members.T
+        self.is_new = (phase[:, None] == times[:, None]).astype(np.float32)
+        self.images = IMAGES[0]
+
+        accuracy = np.array([layout.per_class(outcome)[times] for outcome in outcomes], np.float32)
+        # Which rival took the errors of each class, pooled, and by the two classes' phases.
+        self.taken = np.zeros((classes, classes), np.float32)
+        self.taken_by_phase = np.zeros((phases, phases), np.float32)
+        self.errors = np.zeros((runs, classes), np.float32)
+        for run, outcome in enumerate(outcomes):
+            if outcome.confusion:
+                amounts = layout.confusion(outcome)
+                amounts /= np.where(amounts.any(0), amounts.sum(0), np.nan)
+                if outcome.per_class is None:
+                    accuracy[run, -1] = amounts.diagonal()
+                np.fill_diagonal(amounts, 0)
+                taken = CONFUSION_IMAGES * np.nan_to_num(amounts)
+                own = membership(phase[run : run + 1], phases)
+                self.taken += taken
+                self.taken_by_phase += (own @ (own @ taken).T).T
+                self.errors[run] = taken.sum(0)
+
+        seen = phase[:, None] <= times[:, None]
+        has_rivals = np.cumsum(layout.sizes)[times] > 1
+        known = seen & ~np.isnan(accuracy) & has_rivals[:, None]
+        self.known, self.accuracy = known.astype(np.float32), np.nan_to_num(accuracy)
+        self.curves = np.array([outcome.accuracy for outcome in outcomes])[:, times] / 100
+        self.curve_alone = ~known.any(2) & has_rivals
+        self.in_curve = seen * self.weights / (seen @ self.weights)[:, :, None]
+
+        def prior(shape: tuple[int, ...], spread: float, mean: float = 0) -> tuple[Array, Array]:
+            return np.full(shape, mean, np.float32), np.array(spread, np.float32)
+
+        self.priors = {name: (terms.mean, terms.spread) for name, terms in self.terms.items()} | {
+            "difficulty": prior((classes,), DIFFICULTY),
+            "while_new": prior((classes,), WHILE_NEW),
+            "attraction": prior((classes,), ATTRACTION),
+            "likeness": prior((1,), LIKENESS[1], LIKENESS[0]),
+            "luck": prior((2, runs, len(times), 1), LUCK),
+        }
+        if known.any():  # curves cannot tell pairs apart
+            self.priors["pairs"] = prior((classes, classes), PAIRS)
+
+    def model(self, values: Parameters) -> Rivalry:
+        table = {
+            name: (values[name] @ terms.tables.reshape(len(terms.mean), -1)).reshape(
+                terms.tables.shape[1:]
+            )
+            for name, terms in self.terms.items()
+        }
+        classes = len(self.weights)
+        threat = np.repeat(values["attraction"][:, None] - np.float32(np.log(classes)), classes, 1)
+        if "pairs" in values:
+            threat += values["pairs"] + MUTUAL * values["pairs"].T
+        if self.similarity is not None:
+            threat += values["likeness"] * self.similarity
+        np.fill_diagonal(np.exp(threat, out=threat), 0)
+        return Rivalry(
+            self.sizes,
+            self.weights,
+            threat,
+            pull=np.tril(np.exp(table["pull"])),
+            relation=np.exp(table["relation"]),
+            base=table["base"],
+            slope=table["slope"],
+            difficulty=np.array([values["difficulty"], values["difficulty"] + values["while_new"]]),
+        )
+
+    def gradient(self, values: Parameters, *, reweigh: bool = False) -> Parameters:
+        """Of the negative log posterior. `reweigh` first estimates the noise anew."""
+        model, times, phase, is_new = self.model(values), self.times, self.phase, self.is_new
+        pull, slope = model.pull[times], by_class(model.slope[times], phase)
+        relation = by_class(model.relation, phase)
+        related = (self.members @ model.threat).reshape(relation.shape) * relation
+        pressure = pull @ related + LEAST_PRESSURE
+        log_pressure = np.log(pressure)
+        old, new = model.difficulty[:, None, None] + values["luck"]
+        base = by_class(model.base[times], phase) + old + is_new * (new - old)
+        accuracy = correct(base + slope * log_pressure)
+
+        variance, residual = accuracy * (1 - accuracy), self.known * (self.accuracy - accuracy)
+        if reweigh and residual.any():
+            images = (self.known * variance).sum() / np.square(residual).sum()
+            self.images = float(np.clip(images, *IMAGES[1:]))
+        by_odds = self.images * residual
+        if self.curve_alone.any():
+            miss = self.curve_alone * (self.curves - (self.in_curve * accuracy).sum(2))
+            by_odds += miss[:, :, None] * self.in_curve * variance / CURVE_ERROR**2
+
+        by_pressure = by_odds * slope
+        by_pressure[:, -1] += self.errors
+        by_pressure /= pressure
+        by_related = pull.T @ by_pressure
+        by_threats = (by_related * relation).reshape(-1, phase.shape[1])
+        by_threat = (self.members_by_class @ by_threats) * model.threat - self.taken
+        by_pull = (by_pressure @ related.swapaxes(1, 2)).sum(0) * pull
+        by_pull[-1] -= self.taken_by_phase.sum(1)
+        by_table = {
+            "base": (times, self._by_arrival(by_odds)),
+            "slope": (times, self._by_arrival(by_odds * log_pressure)),
+            "pull": (times, by_pull),
+            "relation": (slice(None), self._by_arrival(by_related * related) - self.taken_by_phase),
+        }
+        by_new = by_odds * is_new
+        found = {
+            name: self.terms[name].tables[:, rows].reshape(-1, table.size) @ table.ravel()
+            for name, (rows, table) in by_table.items()
+        } | {
+            "difficulty": by_odds.sum((0, 1)),
+            "while_new": by_new.sum((0, 1)),
+            "attraction": by_threat.sum(1),
+            "likeness": 0 if self.similarity is None else np.vdot(by_threat, self.similarity),
+            "luck": np.array([by_odds - by_new, by_new]).sum(3, keepdims=True),
+            "pairs": by_threat + MUTUAL * by_threat.T,
+        }
+        return {
+            name: found[name] + (values[name] - mean) / spread**2
+            for name, (mean, spread) in self.priors.items()
+        }
+
+    def _by_arrival(self, cells: Array) -> Array:
+        """The sums by (row, phase of arrival): the transpose of `by_class`."""
+        rows, phases = cells.shape[1], len(self.sizes)
+        places = np.arange(rows)[:, None] * phases + self.phase[:, None]
+        sums = np.bincount(places.ravel(), cells.ravel(), rows * phases)
+        return sums.reshape(rows, phases).astype(np.float32)
+
+
+def _fitted_phases(count: int) -> Ints:
+    """All, or some that are denser among the early ones, where accuracy changes fastest."""
+    if count <= MAX_PHASES:
+        return np.arange(count)
+    return np.unique(np.round(np.linspace(0, 1, MAX_PHASES) ** 1.5 * (count - 1)).astype(np.int64))
+
+
+def _similarity(layout: Layout, distances: DistanceMatrix) -> Array:
+    """Normal scores of the distances' ranks, so that no metric's unit or skew matters."""
+    matrix = distances.subset(layout.classes).distances
+    pairs = ~np.eye(len(matrix), dtype=np.bool_)
+    scores = np.zeros(matrix.shape, np.float32)
+    scores[pairs] = stats.norm.isf(stats.rankdata(matrix[pairs]) / (pairs.sum() + 1))
+    return scores
