@@ -24,11 +24,12 @@ from scipy.spatial.distance import cdist
 from classorder.distances.compute import compute_distances
 from classorder.distances.matrix import DistanceMatrix
 from classorder.files import write_json
+from classorder.orders.constraints.space import OrderSpace
 from classorder.orders.order import Order
 from classorder.orders.score import rank_among_random, score_order
 from classorder.orders.search import search_order
 from classorder.orders.solvers.annealing import anneal
-from classorder.orders.solvers.problem import FREE, Clock, Problem
+from classorder.orders.solvers.problem import Clock, Problem
 
 # Matrix, classes a phase, and the score to match: a plain annealer's after two million swaps.
 ROWS = [
@@ -158,7 +159,7 @@ def brute_force(options):
             matrix = DistanceMatrix(range(count), distances)
             optimum = least_score(distances.tolist(), set(), set(range(count)), sizes)
             found = search_order(matrix, solver="global", phases=sizes).score.value
-            problem = Problem(matrix.distances, sizes, np.full(count, FREE))
+            problem = Problem(matrix.distances, OrderSpace(matrix.classes, sizes, None))
             annealed = problem.cost(anneal(problem, problem.random_arrival(random), 0, Clock(None)))
             row["global equal"] += bool(np.isclose(found, optimum))
             row["annealing alone equal"] += bool(np.isclose(annealed, optimum))

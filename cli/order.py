@@ -1,5 +1,6 @@
 """classorder order, and what the commands that write orders share."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +14,18 @@ if TYPE_CHECKING:
     from ..orders.order import Order
 
 Objective = Annotated[str, Option(help="sigma-min, adjacent or within-phase.")]
+ConstraintsFile = Annotated[
+    Path | None,
+    Option("--constraints", help="A TOML file of rules: together, apart, before and pins."),
+]
+Pin = Annotated[
+    list[str] | None,
+    Option(metavar="CLASS=PHASE", help="Hold a class in a phase (from 1), or a range such as 2-4."),
+]
+
+NOT_AN_ACCURACY = (
+    "A score is not an accuracy. For your learner's worst and best orders, run classorder stress."
+)
 
 _PROOFS = {
     "bound": "it reaches the bound",
@@ -27,7 +40,8 @@ def order(
     family: Annotated[
         str,
         Argument(
-            help="even, group, random, icarl or coarse; or, from --distances: max-confusion, "
+            help="even, group, random, icarl or coarse; for CIFAR-100, podnet-1, podnet-2 or "
+            "podnet-3; or, from --distances: max-confusion, "
             "min-confusion, equal-task-confusion, increasing-task-confusion, "
             "decreasing-task-confusion, min-task-confusion, edge-hard or edge-easy."
         ),
@@ -41,6 +55,8 @@ def order(
     per_phase: PerPhase = None,
     base: Base = None,
     phases: Phases = None,
+    constraints: ConstraintsFile = None,
+    pin: Pin = None,
     count: Annotated[
         int | None, Option(help="Distinct draws: draw k, from 0, uses seed + k and FILE-k.json.")
     ] = None,
@@ -48,9 +64,11 @@ def order(
     out: Annotated[Path | None, Option(help="[default: FAMILY.json]")] = None,
     as_json: Json = False,
 ) -> None:
-    """Make an order from the literature."""
+    """Make an order from the literature, or a shuffle that obeys constraints."""
     from ..distances.matrix import DistanceMatrix
-    from ..orders.families import FIXED, make_orders
+    from ..files import check_outputs
+    from ..orders.constraints.rules import with_pins
+    from ..orders.families import FIXED, MAX_COUNT, make_orders
     from ..orders.phases import PhaseOptions
     from ..progress import log
 
@@ -62,7 +80,12 @@ def order(
         log.info("No --dataset: using the classes of %s.", distances or dataset)
     if family in FIXED and seed:
         log.warning("%s is one fixed order: --seed has no effect.", family)
-    check_out(out, distances, dataset)
+    out = out or Path(f"{family}.json")
+    numbered = (
+        out.parent / f"{out.stem}-{k}{out.suffix}" for k in range(min(count or 0, MAX_COUNT))
+    )
+    paths = list(numbered) or [out]
+    check_outputs(paths, [distances, dataset, constraints])
     orders = make_orders(
         family,
         1 if count is None else count,
@@ -70,10 +93,9 @@ def order(
         dataset,
         root=root,
         distances=DistanceMatrix.load(distances) if distances else None,
+        constraints=with_pins(constraints, parse_pins(pin)),
         seed=seed,
     )
-    out = out or Path(f"{family}.json")
-    paths = [out.with_name(f"{out.stem}-{k}{out.suffix}") for k in range(count)] if count else [out]
     for made, path in zip(orders, paths, strict=True):
         made.save(path)
         if not as_json:
@@ -97,6 +119,18 @@ def check_out(out: Path | None, *inputs: Path | str | None) -> None:
         raise InputError(f"--out {out} would replace an input of this command. Give another name.")
 
 
+def parse_pins(words: list[str] | None) -> dict[str, list[int]]:
+    pins: dict[str, list[int]] = {}
+    for word in words or ():
+        name, _, phases = (part.strip() for part in word.rpartition("="))
+        if not name or not (match := re.fullmatch(r"(\d{1,99})(?:-(\d{1,99}))?", phases)):
+            raise InputError(f"--pin takes CLASS=PHASE, such as apple=1 or pear=2-4, not {word!r}.")
+        span = [int(match[1]), int(match[2] or match[1])]
+        if pins.setdefault(name, span) != span:
+            raise InputError(f"--pin puts {name!r} in two phases. Pin it once.")
+    return pins
+
+
 def print_summary(made: "Order", path: Path, *, show_phases: bool = True) -> None:
     from ..orders.phases import describe_sizes
 
@@ -116,6 +150,6 @@ def print_summary(made: "Order", path: Path, *, show_phases: bool = True) -> Non
     side = "upper" if score.maximize else "lower"
     print(f"Score {score.value:.6g} ({goal}), {side} bound {bound}, gap {gap}.")
     if "proof" in made.origin:
-        under = " under the pins" if made.origin["pins"] else ""
+        under = " under the constraints" if "constraints" in made.origin else ""
         proof = _PROOFS.get(made.origin["proof"])
         print(f"Optimal{under}: {proof}." if proof else "Not proved optimal.")

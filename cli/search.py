@@ -5,9 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from ..errors import InputError
 from .options import Base, Json, PerPhase, Phases, Seed
-from .order import Objective, check_out, print_summary
+from .order import NOT_AN_ACCURACY, ConstraintsFile, Objective, Pin, parse_pins, print_summary
 from .output import command, print_json, print_next
 
 
@@ -19,14 +18,13 @@ def search(
     phases: Phases = None,
     solver: Annotated[
         str | None,
-        Option(help="greedy or global. [default: greedy, or global where the goal needs it]"),
+        Option(help="greedy or global. [default: greedy, or global where it is needed]"),
     ] = None,
     beam: Annotated[int, Option(help="Partial orders that greedy search keeps.")] = 1,
     objective: Objective = "sigma-min",
     maximize: Annotated[bool, Option("--maximize", help="Find the highest score.")] = False,
-    pin: Annotated[
-        list[str] | None, Option(metavar="CLASS=PHASE", help="Hold a class in a phase (from 1).")
-    ] = None,
+    constraints: ConstraintsFile = None,
+    pin: Pin = None,
     time_limit: Annotated[
         float | None, Option(metavar="SECONDS", help="Stop by then; global anneals until then.")
     ] = None,
@@ -38,16 +36,18 @@ def search(
     as_json: Json = False,
 ) -> None:
     """Search for the order with the lowest (or highest) score, and say how good it is."""
+    from ..files import check_outputs
     from ..orders.search import search_order
 
-    check_out(out, distances)
+    check_outputs([out], [distances, constraints])
     order = search_order(
         distances,
         solver=solver,
         beam=beam,
         objective=objective,
         maximize=maximize,
-        pins=_parse_pins(pin or []),
+        pins=parse_pins(pin),
+        constraints=constraints,
         time_limit=time_limit,
         per_phase=per_phase,
         base=base,
@@ -61,15 +61,5 @@ def search(
         print_json(order.to_dict())
         return
     print_summary(order, out)
+    print(NOT_AN_ACCURACY)
     print_next("cil-run", "--order", out, *([] if order.dataset else ["--dataset", "DATASET"]))
-
-
-def _parse_pins(words: list[str]) -> dict[str, int]:
-    pins: dict[str, int] = {}
-    for word in words:
-        name, _, phase = (part.strip() for part in word.rpartition("="))
-        if not name or not phase.isdecimal():
-            raise InputError(f"--pin takes CLASS=PHASE, such as apple=1, not {word!r}.")
-        if pins.setdefault(name, int(phase)) != int(phase):
-            raise InputError(f"--pin puts {name!r} in two phases. Pin it once.")
-    return pins

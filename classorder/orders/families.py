@@ -14,16 +14,17 @@ from ..distances.matrix import DistanceMatrix
 from ..errors import InputError, unknown
 from ..files import PathLike
 from ..progress import log
+from .constraints.rules import Constraints, ConstraintsLike, as_constraints
 from .named import NAMED, named_problem
 from .objectives import Floats
 from .order import DatasetLike, Order
 from .phases import PhaseOptions, cut, equal_sizes
+from .podnet import PODNET, podnet_classes
 from .score import score_order
-from .solvers.problem import FREE, Clock, Problem, rows_by_name
 from .superclasses import even_phases, group_phases
 
-FAMILIES = ("even", "group", "random", "icarl", "coarse", *NAMED)
-FIXED = ("icarl", "coarse")  # one order each, whatever the seed
+FAMILIES = ("even", "group", "random", "icarl", *PODNET, "coarse", *NAMED)
+FIXED = ("icarl", *PODNET, "coarse")  # one order each, whatever the seed
 ICARL_SEED = 1993
 MAX_COUNT = 10_000
 
@@ -39,15 +40,26 @@ def make_order(
     per_phase: int | None = None,
     base: int | None = None,
     phases: str | Sequence[int] | None = None,
+    constraints: ConstraintsLike | None = None,
     seed: int = 0,
 ) -> Order:
     """One order of a family, over the classes of `dataset`, or else of `distances`.
 
     `distances` also scores the order, and is what Masana's and EDGE's orders optimise. It stands
-    in for superclasses where the data set has none. `icarl` and `coarse` take no seed.
+    in for superclasses where the data set has none. `icarl`, `podnet-N` and `coarse` take no seed.
+    Only `random` takes `constraints`: a `Constraints`, or its file or table.
     """
     options = PhaseOptions(per_phase, base, phases)
-    return make_orders(family, 1, options, dataset, root=root, distances=distances, seed=seed)[0]
+    return make_orders(
+        family,
+        1,
+        options,
+        dataset,
+        root=root,
+        distances=distances,
+        constraints=constraints,
+        seed=seed,
+    )[0]
 
 
 def make_orders(
@@ -58,6 +70,7 @@ def make_orders(
     *,
     root: PathLike | None = None,
     distances: DistanceMatrix | None = None,
+    constraints: ConstraintsLike | None = None,
     seed: int = 0,
 ) -> list[Order]:
     """`count` distinct orders. Draw k has the seed `seed` + k; a repeat takes a later seed."""
@@ -67,19 +80,27 @@ def make_orders(
         raise InputError(f"--count must be from 1 to {MAX_COUNT:,}, not {count}.")
     if count > 1 and family in FIXED:
         raise InputError(f"{family} is one fixed order, so --count {count} cannot be met.")
+    if (rules := as_constraints(constraints)) and family != "random":
+        raise InputError(
+            f"{rules.source}: the {family} order cannot honour constraints. Use the random order "
+            "or the global search, which can."
+        )
     source = dataset or (distances.dataset if distances else None)
     if source is None and root is not None:
         raise InputError("--root has no data set to belong to. Give --dataset too.")
     manifest = load_manifest(source, root) if source else None
     classes = _classes(manifest, distances, whole_dataset=dataset is not None)
     sizes = options.sizes(len(classes), manifest.protocol if manifest else None)
-    draw, origin = _drawer(family, classes, sizes, manifest, distances)
+    if rules:
+        draw, origin = _ruled_drawer(classes, sizes, rules)
+    else:
+        draw, origin = _drawer(family, classes, sizes, manifest, distances)
 
     def drawn(own_seed: int) -> Order:
         own_seed = ICARL_SEED if family == "icarl" else own_seed % 2**32
         phases = draw(own_seed)
         score = score_order(Order(phases), distances).stored() if distances else None
-        seeded = {} if family == "coarse" else {"seed": own_seed}
+        seeded = {} if family in (*PODNET, "coarse") else {"seed": own_seed}
         return Order(phases, resolve(source, root) if source else None, origin | seeded, score)
 
     orders: dict[str, Order] = {}
@@ -90,7 +111,7 @@ def make_orders(
             if repeats == patience:
                 raise InputError(
                     f"Found only {len(orders)} distinct {family} order(s) for these classes and "
-                    f"phases, not {count}. Lower --count."
+                    f"phases{' and rules' if rules else ''}, not {count}. Lower --count."
                 )
             order, repeats = drawn(next(spare_seeds)), repeats + 1
         if repeats:
@@ -116,6 +137,23 @@ def _classes(
     return [name for name in manifest.classes if name in measured]
 
 
+def _ruled_drawer(
+    classes: Sequence[str], sizes: tuple[int, ...], constraints: Constraints
+) -> tuple[Draw, dict[str, Any]]:
+    from .constraints.space import OrderSpace  # imports numba, which other shuffles do without
+
+    space = OrderSpace(classes, sizes, constraints)
+
+    def shuffled(seed: int) -> Sequence[Sequence[str]]:
+        random = np.random.default_rng(seed)
+        phases = space.names(space.shuffles(1, random)[0])
+        for phase in phases:
+            random.shuffle(phase)
+        return phases
+
+    return shuffled, {"family": "random", "constraints": constraints.to_dict()}
+
+
 def _drawer(
     family: str,
     classes: Sequence[str],
@@ -132,6 +170,9 @@ def _drawer(
             return cut([classes[label] for label in labels], sizes)
 
         return shuffled, origin
+
+    if family in PODNET:
+        return lambda _: cut(podnet_classes(family, classes), sizes), origin
 
     if family in NAMED:
         if distances is None:
@@ -172,9 +213,11 @@ def _optimised(
     sign: float,
     seed: int,
 ) -> list[str]:
+    from .constraints.space import OrderSpace
     from .search import search_globally
+    from .solvers.problem import Clock, Problem, rows_by_name
 
     names, matrix = rows_by_name(distances, classes)
-    problem = Problem(matrix, sizes, np.full(len(names), FREE, dtype=np.int64), weights, sign)
+    problem = Problem(matrix, OrderSpace(names, sizes, None), weights, sign)
     arrival, _ = search_globally(problem, seed, Clock(None))
     return [names[row] for slot in problem.split(arrival) for row in sorted(slot)]

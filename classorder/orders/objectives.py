@@ -11,6 +11,7 @@ from ..errors import unknown
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 
 OBJECTIVES = ("sigma-min", "adjacent", "within-phase")
 # Two values this close, relatively, differ by round-off alone.

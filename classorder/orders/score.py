@@ -8,6 +8,7 @@ import numpy as np
 from ..datasets.names import match_names
 from ..distances.matrix import DistanceMatrix
 from ..errors import InputError
+from .constraints.rules import ConstraintsLike
 from .objectives import TOLERANCE, Ints, check_objective, lower_bound, phase_shares
 from .order import Order, Score
 
@@ -62,9 +63,14 @@ def score_order(
 
 
 def rank_among_random(
-    order: Order, distances: DistanceMatrix, *, objective: str = "sigma-min", seed: int = 0
+    order: Order,
+    distances: DistanceMatrix,
+    *,
+    objective: str = "sigma-min",
+    seed: int = 0,
+    constraints: ConstraintsLike | None = None,
 ) -> RandomStanding:
-    """Compare the order with shuffles of its classes into the same phase sizes."""
+    """Compare the order with shuffles of its classes into the same phase sizes, under any rules."""
     check_objective(objective)
     by_name = np.argsort(order.classes)
     rows = _rows(order, distances)
@@ -74,8 +80,15 @@ def rank_among_random(
 
     # Fewer draws for many classes, so that the answer stays quick.
     draws = 500 if len(rows) <= 200 else 50 if len(rows) <= 2000 else 10
-    random, own = np.random.RandomState(seed), value_of(rows)
-    values = np.array([value_of(random.permutation(rows[by_name])) for _ in range(draws)])
+    if constraints:
+        from .constraints.space import OrderSpace  # imports numba
+
+        drawn = OrderSpace(sorted(order.classes), order.sizes, constraints).shuffles(draws, seed)
+        shuffles = list(rows[by_name][np.argsort(drawn, kind="stable")])
+    else:
+        random = np.random.RandomState(seed)
+        shuffles = [random.permutation(rows[by_name]) for _ in range(draws)]
+    own, values = value_of(rows), np.array([value_of(arrival) for arrival in shuffles])
     tied = np.isclose(values, own, rtol=TOLERANCE, atol=0)
     lower = np.sum((values < own) & ~tied) + np.sum(tied) / 2
     return RandomStanding(

@@ -1,27 +1,29 @@
 """Search for the order with the lowest, or the highest, score."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..datasets.catalog import load_manifest
-from ..datasets.names import match_names
 from ..distances.matrix import DistanceMatrix
-from ..errors import InputError, some, unknown
+from ..errors import InputError, unknown
 from ..files import PathLike
 from ..progress import log
+from .constraints.rules import Constraints, ConstraintsLike, Pins, with_pins
+from .constraints.space import OrderSpace
 from .objectives import Ints, check_objective, phase_weights
 from .order import Order
 from .phases import PhaseOptions
 from .score import score_order
-from .solvers.annealing import anneal
+from .solvers.annealing import anneal, anneal_longer
 from .solvers.exact import by_enumeration, by_milp
 from .solvers.forest import grow_forest
 from .solvers.greedy import STARTS, reverse_greedy
 from .solvers.medoids import sklearn_extra_model
-from .solvers.problem import FREE, Clock, Problem, rows_by_name
+from .solvers.problem import Clock, Problem, rows_by_name
 
 SOLVERS = ("greedy", "global")
 MAX_BEAM = 1_000
@@ -34,7 +36,8 @@ def search_order(
     beam: int = 1,
     objective: str = "sigma-min",
     maximize: bool = False,
-    pins: Mapping[str, int] | None = None,
+    pins: Pins | None = None,
+    constraints: ConstraintsLike | None = None,
     time_limit: float | None = None,
     per_phase: int | None = None,
     base: int | None = None,
@@ -46,20 +49,19 @@ def search_order(
 
     `solver` is "greedy" (He et al.'s reverse search, keeping `beam` partial orders) or "global"
     (exact where that is quick, else annealing; never worse than greedy). The default is greedy,
-    unless `objective` or `maximize` needs global. `pins` maps a class to its phase, counted from
-    1. Without `time_limit`, in seconds, a seed always gives the same order.
+    unless `objective`, `maximize` or `constraints` needs global. `constraints` is a `Constraints`,
+    or its file or table, and `pins` adds to its pins. Without `time_limit`, in seconds, a seed
+    always gives the same order.
     """
-    clock = Clock(time_limit)
-    solver = _checked_solver(solver, beam, objective, maximize, bool(pins), time_limit, kmedoids)
+    clock, rules = Clock(time_limit), with_pins(constraints, pins)
+    solver = _checked_solver(solver, beam, objective, maximize, rules, time_limit, kmedoids)
     options = PhaseOptions(per_phase, base, phases)
     if not isinstance(distances, DistanceMatrix):
         distances = DistanceMatrix.load(distances)
     sizes = options.sizes(len(distances.classes), None if options.given else _protocol(distances))
     classes, matrix = rows_by_name(distances, distances.classes)
-    pinned = _pinned(pins or {}, classes, sizes)
-    problem = Problem(
-        matrix, sizes, pinned, phase_weights(objective, sizes), -1.0 if maximize else 1.0
-    )
+    space = OrderSpace(classes, sizes, rules)
+    problem = Problem(matrix, space, phase_weights(objective, sizes), -1.0 if maximize else 1.0)
 
     if np.count_nonzero(problem.free_sizes) <= 1:
         arrival, proof = problem.random_arrival(np.random.default_rng(seed)), "only order"
@@ -77,7 +79,8 @@ def search_order(
         "solver": solver,
         "beam": beam,
         "kmedoids": kmedoids,
-        "pins": {classes[row]: int(pinned[row]) + 1 for row in np.flatnonzero(pinned != FREE)},
+        "pins": dict(sorted((r.classes[0], r.first) for r in space.rules if r.fixes_phase)),
+        **({"constraints": rules.to_dict()} if rules else {}),
         "time_limit": time_limit,
         "seed": seed,
         "proof": proof,
@@ -93,17 +96,33 @@ def search_globally(
     """The best arrival found, and the name of the method that proved it optimal, if one did."""
     if (arrival := by_enumeration(problem)) is not None:
         return arrival, "enumeration"
-    if not problem.is_paper_objective:
-        start = problem.random_arrival(np.random.default_rng(seed))
-        return anneal(problem, start, seed, clock), None
+    if problem.is_paper_objective:
+        best = _low_start(problem, seed, clock, beam, kmedoids)
+        if problem.is_ruled and problem.cost(best) > problem.target:
+            best = anneal(problem, best, seed, clock)  # `by_milp` gives up on a poor order
+        if (cost := problem.cost(best)) <= problem.target or not clock.left:
+            return best, None
+        if (arrival := by_milp(problem, cost, clock)) is not None:
+            return min(best, arrival, key=problem.cost), "milp"
+    else:
+        best = problem.random_arrival(np.random.default_rng(seed))
+    if not (problem.is_paper_objective and problem.is_ruled):
+        best = anneal(problem, best, seed, clock)
+    return anneal_longer(problem, best, seed, clock), None
+
+
+def _low_start(problem: Problem, seed: int, clock: Clock, beam: int, kmedoids: str) -> Ints:
+    """The better of the forest's order and the greedy one."""
+    if problem.is_ruled:
+        # Both know only pins, so each class that a rule names stays where one shuffle puts it.
+        space = problem.space
+        phase_of = dict(zip(space.classes, space.shuffles(1, seed)[0] + 1, strict=True))
+        pins = {name: phase_of[name] for rule in space.rules for name in rule.classes}
+        problem = replace(problem, space=OrderSpace(space.classes, space.sizes, {"pins": pins}))
     start = grow_forest(problem)
-    if clock.left:
-        start = min(reverse_greedy(problem, beam, kmedoids, seed, clock), start, key=problem.cost)
-    if (cost := problem.cost(start)) <= problem.target or not clock.left:
-        return start, None
-    if (arrival := by_milp(problem, cost, clock)) is not None:
-        return min(start, arrival, key=problem.cost), "milp"
-    return anneal(problem, start, seed, clock), None
+    if not clock.left:
+        return start
+    return min(reverse_greedy(problem, beam, kmedoids, seed, clock), start, key=problem.cost)
 
 
 def _checked_solver(
@@ -111,7 +130,7 @@ def _checked_solver(
     beam: int,
     objective: str,
     maximize: bool,
-    pinned: bool,
+    constraints: Constraints,
     time_limit: float | None,
     kmedoids: str,
 ) -> str:
@@ -124,13 +143,19 @@ def _checked_solver(
         raise InputError(f"--beam must be from 1 to {MAX_BEAM:,}, not {beam}.")
     if time_limit is not None and not 0 < time_limit < math.inf:
         raise InputError(f"--time-limit must be a number of seconds above 0, not {time_limit}.")
-    if kmedoids == "sklearn-extra" and (pinned or time_limit):
-        option = "--pin" if pinned else "--time-limit"
+    if kmedoids == "sklearn-extra" and (constraints or time_limit):
+        option = "--pin or --constraints" if constraints else "--time-limit"
         raise InputError(f"--kmedoids sklearn-extra cannot honour {option}. Leave one of them out.")
     if objective == "sigma-min" and not maximize:
         if kmedoids == "sklearn-extra":
             sklearn_extra_model()  # Say at once if it is missing.
-        return solver or "greedy"
+        beyond_greedy = next((rule for rule in constraints.rules if not rule.fixes_phase), None)
+        if beyond_greedy and solver == "greedy":
+            raise InputError(
+                f"{constraints.source}: --solver greedy cannot honour {beyond_greedy}, only pins "
+                "to one phase. Use --solver global."
+            )
+        return solver or ("global" if beyond_greedy else "greedy")
     goal = "--maximize" if maximize else f"--objective {objective}"
     for option, given in (
         ("--solver greedy", solver == "greedy"),
@@ -151,22 +176,3 @@ def _protocol(distances: DistanceMatrix) -> tuple[int, ...] | None:
     except InputError as error:
         log.warning("Default phase sizes are used, as the data set cannot be read. %s", error)
         return None
-
-
-def _pinned(pins: Mapping[str, int], classes: Sequence[str], sizes: Sequence[int]) -> Ints:
-    phase_of: dict[str, int] = {}
-    for name, phase in zip(
-        match_names(map(str, pins), classes, "--pin"), pins.values(), strict=True
-    ):
-        if phase not in range(1, len(sizes) + 1):
-            raise InputError(f"--pin {name}={phase}: the phases count from 1 to {len(sizes)}.")
-        if phase_of.setdefault(name, phase) != phase:
-            raise InputError(f"--pin puts {name!r} in two phases. Pin it once.")
-    for phase in set(phase_of.values()):
-        names = [name for name in phase_of if phase_of[name] == phase]
-        if len(names) > sizes[phase - 1]:
-            raise InputError(
-                f"--pin puts {len(names)} classes ({some(names)}) in phase {phase}, which holds "
-                f"{sizes[phase - 1]}. Pin fewer, or make the phase larger."
-            )
-    return np.array([phase_of[c] - 1 if c in phase_of else FREE for c in classes], dtype=np.int64)

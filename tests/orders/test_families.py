@@ -30,6 +30,17 @@ def test_icarl_is_the_published_order():
     assert order.ids()[:10] == [68, 56, 78, 8, 23, 84, 90, 65, 74, 76]
 
 
+@pytest.mark.parametrize(
+    ("number", "start"), [(1, [87, 0, 52, 58]), (2, [58, 30, 93, 69]), (3, [71, 54, 45, 32])]
+)
+def test_podnets_orders_are_found_by_name(number, start):
+    order = make_order(f"podnet-{number}", "cifar100", base=50, per_phase=10, seed=5)
+    assert order.ids()[:4] == start
+    assert sorted(order.ids()) == list(range(100))
+    bare = DistanceMatrix(order.classes[::-1], random_matrix(100).distances)
+    assert make_order(f"podnet-{number}", distances=bare).classes == order.classes
+
+
 def test_draw_k_is_numpys_permutation_for_seed_plus_k():
     for k, order in enumerate(make_orders("random", 3, PhaseOptions(), "cifar25", seed=7)):
         assert order.ids() == np.random.RandomState(7 + k).permutation(25).tolist()
@@ -116,7 +127,12 @@ def test_edge_hard_has_the_farthest_adjacent_phases(name, best):
 
 @pytest.mark.parametrize(
     ("family", "message"),
-    [("even", "--distances to cluster"), ("edge-hard", "Give --distances"), ("evn", "'even'")],
+    [
+        ("even", "--distances to cluster"),
+        ("edge-hard", "Give --distances"),
+        ("evn", "'even'"),
+        ("podnet-1", "CIFAR-100's 100 classes"),
+    ],
 )
 def test_says_what_is_missing(family, message):
     with pytest.raises(InputError, match=message):

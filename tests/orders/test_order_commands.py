@@ -55,6 +55,33 @@ def test_search_prints_score_bound_gap_and_the_next_command():
     assert printed.endswith("Next: cil-run --order global.json\n")
 
 
+def test_constraints_from_a_file_to_an_order_and_its_check():
+    a, b, c, d, e = load_manifest("cifar25").classes[:5]
+    Path("rules.toml").write_text(
+        f'together = [["{a}", "{b}"]]\nbefore = [["{b}", "{c}"]]\npins = {{ {d} = [2, 4] }}'
+    )
+    shuffle = run(f"order random --constraints rules.toml --pin {d}=4-5 --pin {e}=1 --json")
+    assert shuffle["origin"]["constraints"]["pins"] == {d: 4, e: 1}
+    assert (d in shuffle["phases"][3], e in shuffle["phases"][0]) == (True, True)
+    assert "not an accuracy" in run("search --constraints rules.toml")
+    printed = run("score random.json global.json --constraints rules.toml")
+    assert printed.count("obeys every rule") == 2
+    assert "classorder stress" in printed
+
+    shuffle["phases"].reverse()
+    Path("edited.json").write_text(json.dumps(shuffle))
+    by_file, by_record = (
+        [
+            rule.split(":")[0]
+            for rule in run(f"score edited.json {more} --json")["scores"][0]["broken"]
+        ]
+        for more in ("--constraints rules.toml", "")
+    )
+    assert by_file == [f'before ["{b}", "{c}"]']
+    assert by_record == [*by_file, f"pin {d} = 4", f"pin {e} = 1"]
+    assert f"edited.json breaks 3 rules:\n  {by_file[0]}: in phases" in run("score edited.json")
+
+
 def test_count_numbers_the_files():
     assert run("order random --count 2 --seed 3 --json")["files"] == [
         "random-0.json",
@@ -80,6 +107,9 @@ def test_ids_are_never_taken_for_rows_of_a_matrix():
         ("search --pin trout", "CLASS=PHASE"),
         ("search --pin trout=1 --pin trout=2", "two phases"),
         ("search --out distances.npz", "would replace an input"),
+        ("search --solver greedy --pin trout=1-2", "cannot honour pin trout = [1, 2]"),
+        ("search --constraints none.toml", "none.toml: no such file"),
+        ("order even --pin trout=1", "the even order cannot honour constraints"),
         ("order icarl --count 2", "one fixed order"),
         ("order random --count 0", "--count"),
         ("order random --dataset cifar100 --distances distances.npz", "unknown class 'apple'"),

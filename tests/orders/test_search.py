@@ -8,11 +8,12 @@ from orders.order_helpers import cases, every_order, naive_value, random_matrix
 from classorder.distances.matrix import DistanceMatrix
 from classorder.errors import InputError
 from classorder.orders import search
+from classorder.orders.constraints import space
 from classorder.orders.objectives import OBJECTIVES, phase_weights
 from classorder.orders.score import score_order
 from classorder.orders.search import search_order
 from classorder.orders.solvers import annealing, exact, problem
-from classorder.orders.solvers.problem import FREE, Clock, Problem
+from classorder.orders.solvers.problem import Clock, Problem
 
 GOALS = [(objective, maximize) for objective in OBJECTIVES for maximize in (False, True)]
 
@@ -31,10 +32,10 @@ def brute_force(matrix, sizes, objective="sigma-min", maximize=False, pins=()):
     return (max if maximize else min)(naive_value(matrix, order, objective) for order in allowed)
 
 
-def problem_of(matrix, sizes, objective="sigma-min", maximize=False):
-    free = np.full(len(matrix.classes), FREE)
+def problem_of(matrix, sizes, objective="sigma-min", maximize=False, rules=None):
+    orders = space.OrderSpace(matrix.classes, sizes, rules)
     weights = phase_weights(objective, sizes)
-    return Problem(matrix.distances, sizes, free, weights, -1.0 if maximize else 1.0)
+    return Problem(matrix.distances, orders, weights, -1.0 if maximize else 1.0)
 
 
 @given(cases(), st.sampled_from(GOALS), st.booleans())
@@ -57,7 +58,7 @@ def test_annealing_alone_finds_the_optimum_of_nine_classes(monkeypatch, kind, ob
     matrix, sizes = random_matrix(9, 1, kind), (2, 1, 4, 2)
     options = {"solver": "global", "phases": sizes, "objective": objective, "maximize": maximize}
     proved = search_order(matrix, **options)
-    monkeypatch.setattr(exact, "MAX_ENUMERATED_PAIRS", 0)
+    monkeypatch.setattr(space, "MAX_LISTED_PAIRS", 0)
     annealed = search_order(matrix, **options)
     assert annealed.score.value == pytest.approx(proved.score.value)
     assert annealed.score.optimal == (annealed.score.gap == 0)
@@ -84,9 +85,9 @@ def test_incremental_cost_equals_the_cost_from_scratch(
 @given(cases(most=9), st.integers(0, 2))
 def test_milp_equals_brute_force(case, pin):
     matrix, sizes = case[0], (case[1][0], sum(case[1][1:]))
-    task = problem_of(matrix, sizes)
-    task.pinned[0] = pin - 1
-    optimum = brute_force(matrix, sizes, pins={matrix.classes[0]: pin} if pin else {})
+    pins = {matrix.classes[0]: pin} if pin else {}
+    task = problem_of(matrix, sizes, rules={"pins": pins})
+    optimum = brute_force(matrix, sizes, pins=pins)
     arrival = exact.by_milp(task, optimum or 1.0, Clock(None))
     assert arrival is None or task.cost(arrival) == pytest.approx(optimum)
 
@@ -96,7 +97,7 @@ def test_two_phases_are_proved_at_any_scale(monkeypatch, scale):
     plain = random_matrix(14)
     matrix = DistanceMatrix(plain.classes, plain.distances * scale)
     monkeypatch.setattr(search, "reverse_greedy", lambda *_: np.arange(14))
-    monkeypatch.setattr(exact, "MAX_ENUMERATED_PAIRS", 0)
+    monkeypatch.setattr(space, "MAX_LISTED_PAIRS", 0)
     order = search_order(matrix, solver="global", phases="3,11")
     assert order.origin["proof"] == "milp"
     assert order.score.value / scale == pytest.approx(brute_force(plain, (3, 11)))
@@ -182,8 +183,8 @@ def test_a_single_phase_is_legal(count):
         ({"time_limit": float("nan")}, "--time-limit"),
         ({"solver": "globl"}, "Did you mean 'global'"),
         ({"pins": {"c0": 0}}, "from 1 to 3"),
-        ({"pins": {"c0": 1, "C0": 2}}, "two phases"),
-        ({"pins": {"c0": 1, "c1": 1, "c2": 1}}, "3 classes.*holds 2"),
+        ({"pins": {"c0": 1, "C0": 2}}, "pin c0 = 1\n  pin c0 = 2"),
+        ({"pins": {"c0": 1, "c1": 1, "c2": 1}}, "--pin: no order in 3 phases of 2 obeys"),
         ({"pins": {"zebra": 1}}, "unknown class 'zebra'"),
     ],
 )

@@ -2,7 +2,6 @@
 
 import json
 import os
-import tomllib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,11 +11,10 @@ from typing import Any
 
 from ...datasets.names import match_names
 from ...errors import InputError, some, unknown
-from ...files import PathLike, read_text
+from ...files import PathLike, read_toml
 from ..order import Order
 
 KINDS = ("together", "apart", "before", "pins")
-MAX_BYTES = 4 << 20
 
 Names = Sequence[Sequence[str]]
 Pins = Mapping[str, int | Sequence[int]]
@@ -38,6 +36,10 @@ class Rule:
         if self.kind == "before":
             return all(earlier < later for earlier, later in pairwise(phases))
         return len(set(phases)) == (1 if self.kind == "together" else len(phases))
+
+    @property
+    def fixes_phase(self) -> bool:
+        return self.kind == "pins" and self.first == self.last
 
     @property
     def pinned_to(self) -> int | list[int]:
@@ -91,13 +93,7 @@ class Constraints:
     @staticmethod
     def load(path: PathLike) -> "Constraints":
         """Read a TOML file of rules, or the [constraints] table of one."""
-        try:
-            content = tomllib.loads(read_text(path, MAX_BYTES))
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise InputError(
-                f"{path}: is not valid TOML ({error}). Give each key once, and put class names "
-                'in quotes, as in together = [["oak", "maple"], ["cat", "dog"]].'
-            ) from error
+        content = read_toml(path)
         table = content.get("constraints", content)
         if table is not content and (outside := [kind for kind in KINDS if kind in content]):
             raise InputError(f"{path}: move {some(outside)} into its [constraints] table.")
@@ -135,6 +131,23 @@ def as_constraints(given: ConstraintsLike | None, source: str = "The constraints
     if isinstance(given, str | os.PathLike):
         return Constraints.load(given)
     return _from_table({} if given is None else given, source)
+
+
+def with_pins(given: ConstraintsLike | None, pins: Pins | None) -> Constraints:
+    """The constraints, narrowed by the pins of --pin."""
+    constraints, more = as_constraints(given), Constraints(pins=pins, source="--pin")
+    if not constraints or not more:
+        return constraints or more
+    spans = {r.classes[0]: [r.first, r.last] for r in constraints.rules if r.kind == "pins"}
+    for pin in more.rules:
+        first, last = spans.get(pin.classes[0], (pin.first, pin.last))
+        if pin.first > last or pin.last < first:
+            raise InputError(
+                f"{constraints.source} and --pin put {pin.classes[0]!r} in different phases. "
+                "Pin it once."
+            )
+        spans[pin.classes[0]] = [max(first, pin.first), min(last, pin.last)]
+    return _from_table(constraints.to_dict() | {"pins": spans}, f"{constraints.source} and --pin")
 
 
 def rules_among(constraints: Constraints, classes: Iterable[str]) -> list[Rule]:

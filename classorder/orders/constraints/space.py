@@ -39,7 +39,9 @@ class OrderSpace:
         self._start = np.array([placed.get(name, -1) for name in classes], np.int64)
         self._unruled = np.flatnonzero(self._start < 0)
         self._start[self._unruled] = np.repeat(np.arange(len(sizes)), self._room(self._start >= 0))
-        self._fixed = self.links.lowest == self.links.highest
+        self.fixed = self.links.lowest == self.links.highest
+        # The rows that can move, but not freely.
+        self.ruled = np.flatnonzero(~self.fixed & [name in placed for name in classes])
 
     def shuffles(self, count: int, seed: int | np.random.Generator) -> Ints:
         """`count` orders, one a line, with each order that obeys the rules as likely as any.
@@ -48,7 +50,7 @@ class OrderSpace:
         Elsewhere the orders are far-apart stops of a random walk.
         """
         random, phase = np.random.default_rng(seed), self._start.copy()
-        ruled = np.setdiff1d(np.flatnonzero(~self._fixed), self._unruled).astype(np.int64)
+        ruled = self.ruled.astype(np.int64)
         if len(ruled) and self.listed is not None:
             return self.listed[random.integers(len(self.listed), size=count)].astype(np.int64)
         drawn = np.empty((count, len(phase)), np.int64)
@@ -63,7 +65,7 @@ class OrderSpace:
     @cached_property
     def listed(self) -> NDArray[np.int16] | None:
         """Every order that obeys the rules, one a line. None if there are too many to try."""
-        room = self._room(self._fixed).tolist()
+        room = self._room(self.fixed).tolist()
         orders, unplaced = 1, sum(room)
         for size in room:
             orders, unplaced = orders * math.comb(unplaced, size), unplaced - size
@@ -79,7 +81,7 @@ class OrderSpace:
                     blocks[-1][:, np.setdiff1d(range(width), places)] = arranged
                 arranged = np.concatenate(blocks)
         phases = np.tile(self._start.astype(np.int16), (orders, 1))
-        phases[:, ~self._fixed] = arranged
+        phases[:, ~self.fixed] = arranged
         for rule in self.rules:
             phases = phases[_holds(rule, phases[:, [self._row_of[c] for c in rule.classes]])]
         return phases

@@ -1,6 +1,7 @@
 """Simulated annealing on swaps between phases, with several chains side by side."""
 
 import math
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -28,6 +29,8 @@ class _Chain:
         self.free = np.flatnonzero(problem.pinned == FREE).astype(np.int64)
         self.arrival, self.best = start.copy(), start.copy()
         self.record = math.inf
+        ruled = np.isin(np.arange(len(start)), problem.space.ruled)
+        rules = problem.space.links, ruled, self.random
         if problem.weights is None:
             neighbours = problem.neighbours
             by_listed = np.argsort(neighbours, axis=None, kind="stable")
@@ -41,10 +44,18 @@ class _Chain:
                 problem.sign,
                 problem.phase_at,
                 problem.target,
+                *rules,
             )
         else:
-            weights = problem.sign * problem.weights
-            self.swaps = partial(pairwise_swaps, problem.matrix, weights, problem.phase_at)
+            self.swaps = partial(
+                pairwise_swaps,
+                problem.matrix,
+                problem.sign * problem.weights,
+                int(abs(np.subtract(*np.nonzero(problem.weights))).max(initial=0)),
+                problem.to_phase(start),
+                problem.phase_at,
+                *rules,
+            )
 
     def run(self, temperature: float, moves: int) -> float:
         """Try `moves` swaps. Returns the mean size of their effects."""
@@ -65,18 +76,31 @@ class _Chain:
 def anneal(problem: Problem, start: Ints, seed: int, clock: Clock) -> Ints:
     """The cheapest arrival that any chain visits, or `start`.
 
-    Without a time limit the chains and their swaps are fixed in advance and move in step, so the
-    result does not depend on the cores. With one, every core cools a chain over the time left.
+    The chains and their swaps are fixed in advance and move in step, so the result depends on
+    neither the cores nor a time limit that is long enough.
     """
-    cores: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-    classes = len(start)
-    count = max(2, cores) if clock.limited else 8 if classes <= 300 else 4
-    chains = [_Chain(problem, start, own) for own in np.random.SeedSequence(seed).spawn(count)]
+    chains = np.random.SeedSequence(seed).spawn(8 if len(start) <= 300 else 4)
+    return _cool(problem, start, chains, _rounds(problem), clock)
+
+
+def anneal_longer(problem: Problem, best: Ints, seed: int, clock: Clock) -> Ints:
+    """Spend the rest of a time limit on new chains, one a core, each time cooled more slowly."""
+    seeds, rounds = np.random.SeedSequence([seed, 1]), _rounds(problem)
+    while clock.limited and clock.left and problem.cost(best) > problem.target:
+        rounds *= 2
+        best = _cool(problem, best, seeds.spawn(max(2, _cores())), rounds, clock)
+    return best
+
+
+def _cool(
+    problem: Problem, start: Ints, seeds: list[np.random.SeedSequence], rounds: int, clock: Clock
+) -> Ints:
+    chains = [_Chain(problem, start, seed) for seed in seeds]
     scale = chains[0].run(0.0, 2_000)
-    heats = np.resize(HEATS if problem.is_paper_objective else HEATS_FROM_RANDOM, count)
-    with ThreadPoolExecutor(cores) as pool, progress_bar("Annealing", 100) as advance:
+    heats = np.resize(HEATS if problem.is_paper_objective else HEATS_FROM_RANDOM, len(chains))
+    with ThreadPoolExecutor(_cores()) as pool, progress_bar("Annealing", 100) as advance:
         shown = 0
-        for done in _schedule(min(max(classes * 6 // 10, 10), 120), clock):
+        for done in _schedule(rounds, clock):
             temperatures = scale * heats * (COLD / heats) ** done * (done < 0.98)
             list(pool.map(_Chain.run, chains, temperatures, repeat(ROUND)))
             if min(chain.record for chain in chains) <= problem.target:
@@ -86,11 +110,22 @@ def anneal(problem: Problem, start: Ints, seed: int, clock: Clock) -> Ints:
     return min(start, min(chains, key=lambda chain: chain.record).best, key=problem.cost)
 
 
+def _rounds(problem: Problem) -> int:
+    return min(max(len(problem.matrix) * 6 // 10, 10), 120)
+
+
+def _cores() -> int:
+    return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+
+
 def _schedule(rounds: int, clock: Clock) -> Iterator[float]:
-    """The share of the cooling that is done before each round."""
-    if not clock.limited:
-        yield from np.linspace(0, 1, rounds)
-        return
-    total = clock.left
-    while left := clock.left:
-        yield 1 - left / total
+    """The share of the cooling that is done before each round.
+
+    Rounds are skipped only when, even at the pace of the quickest so far, they would not all fit.
+    """
+    at, quickest = 0.0, math.inf
+    while at < rounds and clock.left:
+        began = time.perf_counter()
+        yield min(at / (rounds - 1), 1.0)
+        quickest = min(quickest, time.perf_counter() - began)
+        at += max(1.0, (rounds - 1 - at) * quickest / max(clock.left, 1e-9))

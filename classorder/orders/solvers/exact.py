@@ -1,14 +1,11 @@
 """Solvers that prove their answer, where that is quick. Each returns None elsewhere."""
 
-import math
-from itertools import combinations
-
 import numpy as np
 
+from ..constraints.moves import EARLIER, TOGETHER
 from ..objectives import Ints
-from .problem import FREE, Clock, Problem, arrival_of
+from .problem import Clock, Problem, arrival_of
 
-MAX_ENUMERATED_PAIRS = 50_000_000  # orders times pairs of classes: nine classes always fit
 MAX_MILP_VARIABLES = 20_000  # 200 classes in two halves
 MAX_MILP_NODES = 200
 MAX_RELAXATION_GAP = 0.02
@@ -16,27 +13,10 @@ MAX_RELAXATION_GAP = 0.02
 
 def by_enumeration(problem: Problem) -> Ints | None:
     """The best of all orders."""
-    matrix, free = problem.matrix, np.flatnonzero(problem.pinned == FREE)
-    orders, unplaced = 1, len(free)
-    for size in problem.free_sizes.tolist():
-        orders, unplaced = orders * math.comb(unplaced, size), unplaced - size
-        if orders > 1 and orders * matrix.size > MAX_ENUMERATED_PAIRS:
-            return None
-
-    arranged = np.zeros((1, 0), dtype=np.int16)  # each line: the phases of the free rows
-    for phase, size in enumerate(problem.free_sizes.tolist()):
-        if size:
-            width = arranged.shape[1] + size
-            blocks = []
-            for places in combinations(range(width), size):
-                blocks.append(np.full((len(arranged), width), phase, dtype=np.int16))
-                blocks[-1][:, np.setdiff1d(range(width), places)] = arranged
-            arranged = np.concatenate(blocks)
-    phases = np.tile(problem.pinned.astype(np.int16), (orders, 1))
-    phases[:, free] = arranged
-
-    values = np.zeros(orders)
-    for row, distances in enumerate(matrix):
+    if (phases := problem.space.listed) is None:
+        return None
+    values = np.zeros(len(phases))
+    for row, distances in enumerate(problem.matrix):
         own = phases[:, [row]]
         if problem.weights is None:
             nearest = np.where(phases < own, distances, np.inf).min(axis=1)
@@ -72,6 +52,15 @@ def by_milp(problem: Problem, known_cost: float, clock: Clock) -> Ints | None:
         LinearConstraint(sparse.hstack([opens, chains]), lb=(cells % late == 0).astype(float)),
         LinearConstraint(is_y[None], problem.sizes[0], problem.sizes[0]),
     ]
+    rules = problem.space.links
+    if len(rules.links):
+        ones, (others, kinds) = np.repeat(np.arange(count), np.diff(rules.start)), rules.links.T
+        # Two linked rows' y are equal, or add up to 1. `before` also says which is the 1.
+        y = sparse.eye(count, len(is_y), format="csr")
+        sums = y[ones] + sparse.diags(np.where(kinds == TOGETHER, -1.0, 1.0)) @ y[others]
+        total = (kinds != TOGETHER).astype(float)
+        constraints.append(LinearConstraint(sums, total, total))
+        constraints.append(LinearConstraint(y[ones], lb=(kinds == EARLIER).astype(float)))
     lowest, highest = np.zeros(len(is_y)), np.ones(len(is_y))
     lowest[:count], highest[:count] = problem.pinned == 0, problem.pinned != 1
     # HiGHS stops at an absolute gap of 1e-6, so costs are scaled to make that negligible. A step
@@ -87,7 +76,7 @@ def by_milp(problem: Problem, known_cost: float, clock: Clock) -> Ints | None:
             integrality=integrality.astype(int),
             bounds=Bounds(lowest, highest),
             constraints=constraints,
-            options={"mip_rel_gap": 0, "node_limit": MAX_MILP_NODES, "time_limit": clock.left / 3},
+            options={"mip_rel_gap": 0, "node_limit": MAX_MILP_NODES, "time_limit": clock.left},
         )
         if result.status != 0 or result.x is None or result.fun is None:
             return None

@@ -7,13 +7,10 @@ import warnings
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...errors import InputError
-from ..objectives import Floats, Ints
+from ..objectives import Flags, Floats, Ints
 from .kernels import compiled
-
-Flags = NDArray[np.bool_]
 
 
 @compiled

@@ -10,7 +10,9 @@ import numpy as np
 
 from ...datasets.names import match_names
 from ...distances.matrix import DistanceMatrix
+from ..constraints.space import OrderSpace
 from ..objectives import TOLERANCE, Floats, Ints, lower_bound, phase_shares
+from .kernels import nearest_neighbours
 
 FREE = -1
 NEIGHBOURS = 16  # the length of each class's short list
@@ -18,18 +20,30 @@ NEIGHBOURS = 16  # the length of each class's short list
 
 @dataclass(frozen=True)
 class Problem:
-    """Put the rows of `matrix` into phases of `sizes` at the least cost.
+    """Put the rows of `matrix` into one of the orders of `space`, at the least cost.
 
     The cost is `sign` times the value. Without `weights` the value is sigma-min; with them it is
     the sum, over pairs of classes, of their distance times `weights[phase of one, of the other]`.
-    `pinned` holds each row's fixed phase, or FREE.
     """
 
     matrix: Floats
-    sizes: tuple[int, ...]
-    pinned: Ints
+    space: OrderSpace
     weights: Floats | None = None
     sign: float = 1.0
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return self.space.sizes
+
+    @cached_property
+    def pinned(self) -> Ints:
+        """Each row's fixed phase, or FREE."""
+        return np.where(self.space.fixed, self.space.links.lowest, FREE)
+
+    @property
+    def is_ruled(self) -> bool:
+        """Whether rules bind any row that is not pinned."""
+        return len(self.space.ruled) > 0
 
     @property
     def is_paper_objective(self) -> bool:
@@ -56,8 +70,6 @@ class Problem:
 
     @cached_property
     def neighbours(self) -> Ints:
-        from .kernels import nearest_neighbours
-
         return nearest_neighbours(self.matrix, min(NEIGHBOURS, len(self.matrix) - 1))
 
     def split(self, arrival: Ints) -> list[Ints]:
@@ -72,11 +84,15 @@ class Problem:
             value = math.fsum(row @ self.weights[own, phase] for row, own in rows) / 2
         return self.sign * value
 
+    def to_phase(self, arrival: Ints) -> Floats:
+        """For each phase, every row's summed distance to it."""
+        sums = np.zeros((len(self.sizes), len(arrival)))
+        for row, phase in zip(arrival, self.phase_at, strict=True):
+            sums[phase] += self.matrix[row]
+        return sums
+
     def random_arrival(self, random: np.random.Generator) -> Ints:
-        phase = self.pinned.copy()
-        places = np.repeat(np.arange(len(self.sizes)), self.free_sizes)
-        phase[phase == FREE] = random.permutation(places)
-        return arrival_of(phase)
+        return arrival_of(self.space.shuffles(1, random)[0])
 
 
 def rows_by_name(distances: DistanceMatrix, names: Iterable[str]) -> tuple[list[str], Floats]:

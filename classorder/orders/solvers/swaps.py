@@ -1,13 +1,15 @@
 """Compiled rounds of annealing: try a list of swaps, pricing each by what it changes.
 
-Both kernels take the swaps as rows `ones` and `others`, and accept one if it adds less than its
-`allowance` to the cost. They change `arrival` in place, copy any arrival cheaper than `record`
-to `best`, and return the new record and the mean size of a swap's effect.
+Both kernels take the swaps as rows `ones` and `others`. A swap of a `ruled` row is first widened to
+a move that keeps the rules. A move is accepted if it adds less than its `allowance` to the cost.
+They change `arrival` in place, copy any arrival cheaper than `record` to `best`, and return the new
+record and the mean size of a move's effect.
 """
 
 import numpy as np
 
-from ..objectives import Floats, Ints
+from ..constraints.moves import Links, exchange
+from ..objectives import Flags, Floats, Ints
 from .kernels import compiled
 
 
@@ -20,6 +22,9 @@ def sigma_min_swaps(
     sign: float,
     phase_at: Ints,
     target: float,
+    rules: Links,
+    ruled: Flags,
+    random: np.random.Generator,
     arrival: Ints,
     ones: Ints,
     others: Ints,
@@ -47,11 +52,27 @@ def sigma_min_swaps(
 
     cost, effect, tried = 0.0, 0.0, 0
     up, down, changes = 0, 0, count
-    for move in range(-1, len(ones)):  # Move -1 swaps nothing and finds every parent.
-        if move >= 0:
-            up, down = ones[move], others[move]  # `up` moves to an earlier phase
-            if phase[up] == phase[down]:
+    # A move is `width` swaps. All but the last are made before its price is known, so refusing
+    # it takes further steps that swap them back.
+    pairs, width, step, spent = np.empty((2, count), np.int64), 1, 0, 0.0
+    move = -1  # Move -1 swaps nothing and finds every parent.
+    while True:
+        if step == 2 * width - 1:
+            move += 1
+            if move == len(ones):
+                break
+            one, other = ones[move], others[move]
+            if phase[one] == phase[other]:
                 continue
+            pairs[0, 0], pairs[1, 0], swaps = one, other, 1
+            if ruled[one] or ruled[other]:
+                swaps = exchange(rules, phase, one, other, random, pairs)
+                if not swaps:
+                    continue
+            width, step, spent = swaps, 0, 0.0
+        pair, step = step if step < width else step - width, step + 1
+        if move >= 0:
+            up, down = pairs[0, pair], pairs[1, pair]  # `up` moves to an earlier phase
             if phase[up] < phase[down]:
                 up, down = down, up
             early, late = phase[down], phase[up]
@@ -92,12 +113,14 @@ def sigma_min_swaps(
             new_parent[change], new_near[change] = found, distance
             delta += sign * (distance - near[row])
 
+        spent += delta
         if move >= 0:
-            effect, tried = effect + abs(delta), tried + 1
-            if delta > allowance[move]:
-                phase[up], phase[down] = phase[down], phase[up]
-                arrival[position[up]], arrival[position[down]] = up, down
-                continue
+            if step == width:
+                effect, tried = effect + abs(spent), tried + 1
+                if spent > allowance[move]:
+                    phase[up], phase[down] = phase[down], phase[up]
+                    arrival[position[up]], arrival[position[down]] = up, down
+                    continue
             position[up], position[down] = position[down], position[up]
         for change in range(changes):
             row = touched[change]
@@ -110,7 +133,9 @@ def sigma_min_swaps(
                 last = strays[stray_count]
                 strays[stray_slot[row]], stray_slot[last] = last, stray_slot[row]
                 stray_slot[row] = -1
-        cost += delta
+        if step != width:
+            continue
+        cost, step = cost + spent, 2 * width - 1
         if cost < record - 1e-13 * abs(cost):
             record = cost
             for place in range(count):
@@ -124,7 +149,12 @@ def sigma_min_swaps(
 def pairwise_swaps(
     matrix: Floats,
     weights: Floats,
+    reach: int,
+    to_phase: Floats,
     phase_at: Ints,
+    rules: Links,
+    ruled: Flags,
+    random: np.random.Generator,
     arrival: Ints,
     ones: Ints,
     others: Ints,
@@ -132,38 +162,55 @@ def pairwise_swaps(
     best: Ints,
     record: float,
 ) -> tuple[float, float]:
-    """Keep each class's summed distance to each phase up to date. `weights` is symmetric."""
+    """Keep `to_phase[p, r]`, the sum of the distances from row r to phase p, up to date.
+
+    `weights` is symmetric, and 0 between phases more than `reach` apart.
+    """
     count, phases = len(arrival), len(weights)
-    position, to_phase = np.empty(count, np.int64), np.zeros((phases, count))
-    for place in range(count):
-        position[arrival[place]] = place
-        for row in range(count):
-            to_phase[phase_at[place], row] += matrix[arrival[place], row]
+    phase, position = np.empty(count, np.int64), np.empty(count, np.int64)
     cost, effect, tried = 0.0, 0.0, 0
     for place in range(count):
-        for phase in range(phases):
-            cost += weights[phase_at[place], phase] * to_phase[phase, arrival[place]] / 2
+        row, here = arrival[place], phase_at[place]
+        phase[row], position[row] = here, place
+        for near in range(max(here - reach, 0), min(here + reach + 1, phases)):
+            cost += weights[here, near] * to_phase[near, row] / 2
 
+    pairs = np.empty((2, count), np.int64)
     for move in range(len(ones)):
         one, other = ones[move], others[move]
-        here, there = phase_at[position[one]], phase_at[position[other]]
+        here, there = phase[one], phase[other]
         if here == there:
             continue
-        # The pair's own term does not change, but the sum below counts it.
-        own = 2 * weights[here, there] - weights[here, here] - weights[there, there]
-        delta = own * matrix[one, other]
-        for phase in range(phases):
-            shift = weights[there, phase] - weights[here, phase]
-            delta += shift * (to_phase[phase, one] - to_phase[phase, other])
+        pairs[0, 0], pairs[1, 0], width = one, other, 1
+        if ruled[one] or ruled[other]:
+            width = exchange(rules, phase, one, other, random, pairs)
+            if not width:
+                continue
+        # `to_phase` prices each row as if it moved alone. `own` corrects pairs that both move.
+        delta, own = 0.0, 2 * weights[here, there] - weights[here, here] - weights[there, there]
+        for pair in range(width):
+            one, other = pairs[0, pair], pairs[1, pair]
+            delta += own * matrix[one, other]
+            for earlier in range(pair):
+                going, coming = pairs[0, earlier], pairs[1, earlier]
+                delta += own * (matrix[one, coming] + matrix[going, other])
+                delta -= own * (matrix[one, going] + matrix[other, coming])
+            for end, sign in ((there, 1.0), (here, -1.0)):
+                for near in range(max(end - reach, 0), min(end + reach + 1, phases)):
+                    shift = to_phase[near, one] - to_phase[near, other]
+                    delta += sign * weights[end, near] * shift
         effect, tried = effect + abs(delta), tried + 1
         if delta > allowance[move]:
             continue
-        arrival[position[one]], arrival[position[other]] = other, one
-        position[one], position[other] = position[other], position[one]
-        for row in range(count):
-            moved = matrix[other, row] - matrix[one, row]
-            to_phase[here, row] += moved
-            to_phase[there, row] -= moved
+        for pair in range(width):
+            one, other = pairs[0, pair], pairs[1, pair]
+            phase[one], phase[other] = there, here
+            arrival[position[one]], arrival[position[other]] = other, one
+            position[one], position[other] = position[other], position[one]
+            for row in range(count):
+                moved = matrix[other, row] - matrix[one, row]
+                to_phase[here, row] += moved
+                to_phase[there, row] -= moved
         cost += delta
         if cost < record - 1e-13 * abs(cost):
             record = cost
