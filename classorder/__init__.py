@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from .cil.methods.replay import Replay
     from .cil.phase import Phase
     from .cil.result import RunResult
-    from .cil.run import run_order
     from .cil.trained import load_model
     from .datasets.from_torch import from_torch
     from .distances.compute import compute_distances
@@ -22,6 +21,8 @@ if TYPE_CHECKING:
     from .errors import InputError
     from .features.compute import compute_statistics
     from .features.statistics import ClassStatistics
+    from .learners.single import run_order
+    from .orders.constraints.rules import Constraints
     from .orders.export import export_order
     from .orders.families import make_order
     from .orders.order import Order
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ClassStatistics",
+    "Constraints",
     "DistanceMatrix",
     "InputError",
     "Method",
@@ -60,7 +62,7 @@ _HOMES = {
     "Replay": "cil.methods.replay",
     "Phase": "cil.phase",
     "RunResult": "cil.result",
-    "run_order": "cil.run",
+    "run_order": "learners.single",
     "load_model": "cil.trained",
     "from_torch": "datasets.from_torch",
     "compute_distances": "distances.compute",
@@ -70,6 +72,7 @@ _HOMES = {
     "ClassStatistics": "features.statistics",
     "export_order": "orders.export",
     "make_order": "orders.families",
+    "Constraints": "orders.constraints.rules",
     "Order": "orders.order",
     "score_order": "orders.score",
     "search_order": "orders.search",

@@ -40,6 +40,9 @@ def cil_run(
         Path | None, Option(help="A distance matrix, for --set adaptive_distill=true.")
     ] = None,
     seed: Annotated[int, Option(min=0, help="The training seed. It never changes the order.")] = 0,
+    split: Annotated[
+        str, Option(help="Measure on test, or on val: samples that are left out of training.")
+    ] = "test",
     device: options.Device = "auto",
     download: options.Download = False,
     skip_unreadable: options.SkipUnreadable = False,
@@ -65,9 +68,10 @@ def cil_run(
     )
     matrix = DistanceMatrix.load(distances) if distances else None
 
-    from ..cil.run import Run  # last, because importing torch delays any message above
+    # Last, because importing torch delays any message above.
+    from ..learners.single import default_folder, run_alone, single_run
 
-    run = Run.prepare(
+    learner, trial = single_run(
         loaded,
         root=root,
         method=method,
@@ -75,12 +79,12 @@ def cil_run(
         settings=settings,
         distances=matrix,
         seed=seed,
-        device=device,
+        split=split,
         download=download,
         skip_unreadable=skip_unreadable,
     )
-    out = out or run.default_folder
-    result = run.execute(out)
+    out = out or default_folder(learner, trial)
+    result = run_alone(learner, trial, out, device)
     if as_json:
         print_json(result.to_dict())
     else:
@@ -104,8 +108,9 @@ def _print_result(result: "RunResult", out: Path) -> None:
             for number, phase in enumerate(result.phases, 1)
         ),
     )
+    on = " on val" * (result.split == "val")
     print(
-        f"{result.method}: final accuracy {percent(result.final_accuracy)}%, "
+        f"{result.method}{on}: final accuracy {percent(result.final_accuracy)}%, "
         f"average {percent(result.average_accuracy)}%, forgetting {percent(result.forgetting)}"
     )
     print(f"Result: {out / 'result.json'}")

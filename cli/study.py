@@ -2,11 +2,12 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from ..errors import InputError
+from ..progress import span
 from . import options
 from .output import command, print_json, print_next, print_table
 
@@ -14,6 +15,14 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from ..studies.estimate import DryRun
+
+
+KeepResults = Annotated[
+    bool, Option("--keep-results", help="Accept finished runs although your code has changed.")
+]
+Retrain = Annotated[
+    bool, Option("--retrain", help="Repeat the runs that a change of classorder has outdated.")
+]
 
 
 @command
@@ -34,16 +43,20 @@ def study(
     out: Annotated[Path | None, Option(help="The study's folder.", show_default="STUDY")] = None,
     root: options.Root = None,
     device: options.Device = "auto",
+    keep_results: KeepResults = False,
+    retrain: Retrain = False,
     as_json: options.Json = False,
 ) -> None:
     """Run methods x orders x seeds. The same command resumes a study, or extends it."""
+    common: dict[str, Any] = {"root": root, "workers": workers, "device": device}
+    common |= {"keep_results": keep_results, "retrain": retrain}
     if dry_run:
         if plan or scheduler:
             other = "--plan" if plan else "--scheduler"
             raise InputError(f"--dry-run times runs on this machine. Leave out {other}.")
         from ..studies import estimate
 
-        found = estimate.dry_run(file, out=out, root=root, workers=workers, device=device)
+        found = estimate.dry_run(file, out=out, **common)
         if as_json:
             print_json(asdict(found))
         else:
@@ -53,9 +66,7 @@ def study(
     from ..studies.study import run_study
 
     out = out or Path(file.stem)
-    frame = run_study(
-        file, out=out, root=root, workers=workers, scheduler=scheduler, plan=plan, device=device
-    )
+    frame = run_study(file, out=out, scheduler=scheduler, plan=plan, **common)
     failed = 0 if plan else int(frame["error"].notna().sum())
     if as_json:
         rows = frame.astype(object).where(frame.notna(), None).to_dict("records")
@@ -92,20 +103,20 @@ def _print_results(frame: "DataFrame", out: Path) -> None:
 def _print_dry_run(found: "DryRun") -> None:
     names = ["protocol", "method", "order", "seed"]
     rows = [
-        [*(run[name] for name in names), "finished" if run["finished"] else _span(run["seconds"])]
+        [*(run[name] for name in names), _time(run["finished"], run["seconds"])]
         for run in found.runs
     ]
     print_table([*names, "time"], rows)
     to_do = sum(not run["finished"] for run in found.runs)
     print(f"{to_do} of {len(found.runs)} runs are still to do.")
-    if to_do:
-        together = f", or {_span(found.seconds / found.at_once)} with {found.at_once} at once"
-        print(f"About {_span(found.seconds)} ({found.device}){together * (found.at_once > 1)}.")
+    if found.seconds:
+        together = f", or {span(found.seconds / found.at_once)} with {found.at_once} at once"
+        print(f"About {span(found.seconds)} ({found.device}){together * (found.at_once > 1)}.")
+    if untimed := dict.fromkeys(run["method"] for run in found.runs if run["seconds"] is None):
+        print(f"Not counted: {', '.join(untimed)}, which a dry run does not start.")
     if found.distances_to_compute:
         print(f"Not counted: the distances to compute ({', '.join(found.distances_to_compute)}).")
 
 
-def _span(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+def _time(finished: bool, seconds: float | None) -> str:
+    return "finished" if finished else "unknown" if seconds is None else span(seconds)

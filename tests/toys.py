@@ -7,10 +7,11 @@ import torch
 
 from classorder.cil.checkpoints import read_tensors
 from classorder.cil.folder import RunFolder
-from classorder.cil.run import Run
 from classorder.cil.stages import Stages
 from classorder.datasets.dataset import Dataset, Split
 from classorder.datasets.reference import DatasetRef
+from classorder.learners.learner import Trial
+from classorder.learners.trained import Trained
 from classorder.orders.order import Order
 
 COLOURS = np.array([*product((20, 235), repeat=3), (128, 128, 128), (235, 128, 20)])
@@ -65,14 +66,8 @@ def order_of(*phases):
 
 def start(folder, method, data, order, number, distances=None, **settings):
     """The method and its phase `number`, about to begin, after real training of earlier phases."""
-    run = Run.prepare(
-        order,
-        dataset=data,
-        method=method,
-        settings=SMALL | settings,
-        distances=distances,
-        device="cpu",
-    )
+    learner = Trained(method=method, dataset=data, settings=SMALL | settings, distances=distances)
+    run = learner.prepare(Trial(order, 0), "cpu")
     saved, folder = None, RunFolder(folder)
     if number > 1:
         run.execute(folder.path)

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from ..datasets.dataset import SplitName
 from ..datasets.reference import DatasetRef
 from ..errors import InputError, invalid
 from ..files import PathLike, check_header, header, read_json, write_json
@@ -37,6 +38,7 @@ class RunResult(BaseModel):
 
     method: str
     seed: int
+    split: SplitName = "test"  # what the accuracies are measured on; the file names only val
     dataset: DatasetRef
     order_id: str
     recipe: dict[str, Any]
@@ -47,7 +49,8 @@ class RunResult(BaseModel):
     confusion: dict[str, dict[str, int]]  # true class -> predicted class -> images, zeros left out
 
     def to_dict(self) -> dict[str, Any]:
-        return {**header("result"), **self.model_dump(mode="json")}
+        unsaid = {"split"} if self.split == "test" else None
+        return {**header("result"), **self.model_dump(mode="json", exclude=unsaid)}
 
     def save(self, path: PathLike) -> None:
         write_json(path, self.to_dict())

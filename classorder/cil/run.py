@@ -1,24 +1,16 @@
 """The phase runner."""
 
-import inspect
 from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from statistics import fmean
-from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Self
 
 import torch
 
 from ..datasets.dataset import Dataset
-from ..datasets.load import load_dataset
-from ..datasets.reference import DatasetRef
 from ..distances.matrix import DistanceMatrix
-from ..errors import InputError
-from ..files import PathLike
-from ..hashing import digest
+from ..errors import InputError, some
 from ..orders.order import Order
 from ..progress import log
 from ..training.acceleration import Acceleration, choose_acceleration
@@ -32,6 +24,7 @@ from ..version import __version__
 from .checkpoints import (
     build_method,
     plain_attributes,
+    read_if_sound,
     read_tensors,
     save_method,
     write_tensors,
@@ -42,47 +35,9 @@ from .folder import RunFolder
 from .method import Method
 from .novelty import novelties
 from .phase import Phase
-from .registry import find_method, is_builtin, method_label, method_recipe
+from .registry import is_builtin, method_label
 from .result import PhaseResult, RunResult, forgetting
 from .stages import Stages, clock
-
-
-def run_order(
-    order: Order,
-    *,
-    dataset: PathLike | DatasetRef | Dataset | None = None,
-    root: PathLike | None = None,
-    method: str | type[Method] = "post-scaling",
-    recipe: PathLike | None = None,
-    settings: Mapping[str, Any] | None = None,
-    distances: DistanceMatrix | None = None,
-    seed: int = 0,
-    device: str = "auto",
-    download: bool = False,
-    skip_unreadable: bool = False,
-    out: PathLike | None = None,
-    shared: PathLike | None = None,
-) -> RunResult:
-    """Train and test `method` on each phase of `order`.
-
-    With `out`, the run is kept in that folder: the same call resumes it, or returns it if it is
-    finished. Runs given the same `shared` folder reuse training that would be identical.
-    """
-    run = Run.prepare(
-        order,
-        dataset=dataset,
-        root=root,
-        method=method,
-        recipe=recipe,
-        settings=settings,
-        distances=distances,
-        seed=seed,
-        device=device,
-        download=download,
-        skip_unreadable=skip_unreadable,
-    )
-    with ExitStack() as stack:
-        return run.execute(out or stack.enter_context(TemporaryDirectory()), shared)
 
 
 @dataclass(frozen=True)
@@ -99,38 +54,25 @@ class Run:
     def prepare(
         cls,
         order: Order,
+        kind: type[Method],
+        values: Recipe,
+        data: Dataset,
         *,
-        dataset: PathLike | DatasetRef | Dataset | None = None,
-        root: PathLike | None = None,
-        method: str | type[Method] = "post-scaling",
-        recipe: PathLike | None = None,
-        settings: Mapping[str, Any] | None = None,
         distances: DistanceMatrix | None = None,
         seed: int = 0,
         device: str = "auto",
-        download: bool = False,
-        skip_unreadable: bool = False,
-    ) -> "Run":
-        """Load the data and make every check, without training or writing anything."""
-        kind, target = find_method(method), choose_device(device)
-        values = method_recipe(kind, recipe, settings)
-        if getattr(values, "adaptive_distill", False) and distances is None:
-            raise InputError("adaptive_distill needs the classes' distances. Give --distances.")
-        if (source := order.dataset if dataset is None else dataset) is None:
-            raise InputError("The order names no data set. Give --dataset.")
-        data = load_dataset(
-            source,
-            root,
-            image_size=values.image_size,
-            download=download,
-            skip_unreadable=skip_unreadable,
-        )
+    ) -> Self:
+        """Make every check, without training or writing anything."""
+        target = choose_device(device)
         curriculum = Curriculum(order, data, values.shots)
         if not data.is_embeddings:
             crop_shape(values, *curriculum.shape[:2])
         with seeded(torch.device("cpu"), seed):
             backbone = build_backbone(values, curriculum.shape, weights=False)
-            kind(values, backbone, sum(order.sizes)).check(curriculum.counts, curriculum.shape)
+            method = kind(values, backbone, sum(order.sizes))
+            by_phase = zip(curriculum.phases, curriculum.counts, strict=True)
+            method._check_classes([dict(zip(*phase, strict=True)) for phase in by_phase])
+            method.check(curriculum.counts, curriculum.shape)
         images = sum(
             sum(counts) * values.schedule(number).epochs
             for number, counts in enumerate(curriculum.counts, 1)
@@ -139,43 +81,24 @@ class Run:
         novelty = None if distances is None else novelties(order, distances)
         return cls(kind, values, curriculum, novelty, int(seed), target, acceleration)
 
-    @cached_property
-    def identity(self) -> dict[str, Any]:
-        """All that makes this run the run it is. The device is not part of it."""
-        return {
-            "method": method_label(self.kind),
-            "seed": self.seed,
-            "recipe": self.recipe.model_dump(mode="json"),
-            "phases": [list(phase) for phase in self.curriculum.phases],
-            "data": self.curriculum.data.fingerprint,
-            "input_shape": list(self.curriculum.shape),
-            "novelty": self.novelty,
-            "code": _source_digest(self.kind),
-        }
-
-    @property
-    def default_folder(self) -> Path:
-        name = self.kind.name if is_builtin(self.kind) else self.kind.__name__
-        return Path("runs", f"{name}-seed{self.seed}-{digest(self.identity)[:8]}")
-
-    def execute(self, out: PathLike, shared: PathLike | None = None) -> RunResult:
-        folder, count = RunFolder(Path(out)), len(self.curriculum.phases)
+    def execute(self, out: Path, shared: Path | None = None) -> RunResult:
+        """Train the phases that `out` lacks. The caller has seen to it that they are this run's."""
+        folder, count = RunFolder(out), len(self.curriculum.phases)
         # Another author's loss may depend on anything, so it is never taken for a known one.
-        shared = Path(shared) if shared and is_builtin(self.kind) else None
-        with folder.claimed(self.identity):
-            if folder.result.exists():
-                log.info("%s is finished already; showing its result.", folder.path)
-                return RunResult.load(folder.result)
-            done = max((n for n in range(1, count + 1) if folder.checkpoint(n).exists()), default=0)
-            if done or folder.progress(1).exists():
-                log.info("Resuming %s, with %d of %d phases done.", folder.path, done, count)
-            feeds = self.curriculum.feeds(self.recipe, self.device)
-            for number in range(done + 1, count + 1):
-                with seeded(self.device, self.seed, number):
-                    self._run_phase(number, folder, shared, *feeds)
-            result = self._result(read_tensors(folder.checkpoint(count), "checkpoint"))
-            result.save(folder.result)
-            return result
+        shared = shared if is_builtin(self.kind) else None
+        sound = (
+            n for n in range(count, 0, -1) if read_if_sound(folder.checkpoint(n), "checkpoint")
+        )
+        done = next(sound, 0)
+        if done or folder.progress(1).exists():
+            log.info("Resuming %s, with %d of %d phases done.", folder.path, done, count)
+        feeds = self.curriculum.feeds(self.recipe, self.device)
+        for number in range(done + 1, count + 1):
+            with seeded(self.device, self.seed, number):
+                self._run_phase(number, folder, shared, *feeds)
+        result = self._result(read_tensors(folder.checkpoint(count), "checkpoint"))
+        result.save(folder.result)
+        return result
 
     def start_phase(
         self, number: int, saved: Mapping[str, Any] | None, train: Feed, stages: Stages
@@ -232,7 +155,8 @@ class Run:
         }
         write_tensors(folder.checkpoint(number), "checkpoint", checkpoint)
         folder.progress(number).unlink(missing_ok=True)
-        log.info("Phase %d of %d: %.2f%%", number, len(phases), result.accuracy)
+        new = some(result.classes, 10)
+        log.info("Phase %d of %d: %.2f%%, with %s new", number, len(phases), result.accuracy, new)
 
     def _training_context(self, number: int) -> object:
         """What decides training besides the weights, the rows, the schedule and the loss."""
@@ -247,28 +171,18 @@ class Run:
     def _result(self, last_checkpoint: Mapping[str, Any]) -> RunResult:
         phases = tuple(PhaseResult(**phase) for phase in last_checkpoint["results"])
         return RunResult(
-            method=self.identity["method"],
+            method=method_label(self.kind),
             seed=self.seed,
+            split=self.curriculum.data.split,
             dataset=self.curriculum.data.ref,
             order_id=Order(self.curriculum.phases).id,
-            recipe=self.identity["recipe"],
+            recipe=self.recipe.model_dump(mode="json"),
             phases=phases,
             final_accuracy=phases[-1].accuracy,
             average_accuracy=fmean(phase.accuracy for phase in phases),
             forgetting=forgetting([phase.phase_accuracies for phase in phases]),
             confusion=last_checkpoint["confusion"],
         )
-
-
-def _source_digest(kind: type[Method]) -> str | None:
-    """Of the files that define a user's method: an edited method must not get an old result."""
-    files = [
-        Path(file)
-        for base in kind.__mro__
-        if issubclass(base, Method) and not base.__module__.startswith("classorder.")
-        if (file := getattr(inspect.getmodule(base), "__file__", None))
-    ]
-    return digest([file.read_bytes() for file in files if file.is_file()]) if files else None
 
 
 def _require_unchanged(attributes: Mapping[str, str], method: Method) -> None:

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, FiniteFloat, ValidationError
 
+from ..datasets.names import checked_names, rows_of
 from ..datasets.reference import DatasetRef
-from ..distances.matrix import ROUND_OFF, checked_names, rows_of
 from ..errors import InputError, invalid, some
 from ..files import PathLike, check_header, header, read_npz, write_npz
+from ..limits import ROUND_OFF
 
 _REQUIRED = ("classes", "counts", "means")
 _OPTIONAL = ("covariances", "fourier_means", "confusion")

@@ -69,7 +69,7 @@ class Command(Learner):
             code=self._hashes,
         )
 
-    def run(self, trial: Trial, folder: Path, device: str, shared: Path) -> None:
+    def run(self, trial: Trial, folder: Path, device: str, shared: Path | None) -> None:
         order, before = self._named(trial.order), self._hashes
         # A folder of its own, so that no file of the program can be taken for one of ours.
         out, output = folder / "out", folder / "output.txt"

@@ -23,7 +23,7 @@ class Basis(BaseModel):
 
     @property
     def key(self) -> str:
-        return _key(self.model_dump(mode="json"))
+        return _key(self.model_dump(mode="json", exclude={"asked"}))
 
     def edits_since(self, earlier: "Basis") -> list[str]:
         """The user's files that were changed, added or removed."""
@@ -32,9 +32,8 @@ class Basis(BaseModel):
 
     def settings_since(self, earlier: "Basis") -> list[str]:
         keys = sorted(self.settings.keys() | earlier.settings.keys())
-        return [
-            k for k in keys if _key(self.settings.get(k, "")) != _key(earlier.settings.get(k, ""))
-        ]
+        here, there = (basis.model_dump(mode="json")["settings"] for basis in (self, earlier))
+        return [key for key in keys if here.get(key, ...) != there.get(key, ...)]
 
 
 class Released(BaseModel):
@@ -60,8 +59,8 @@ class Identity(Basis):
     phases: list[list[str]]
     novelty: list[float] | None = None  # what adaptive distillation takes from the distances
 
-    # Not hashed.
-    asked: Any = Field(None, exclude=True)  # the user's choices, where we fill in the `settings`
+    # Not in `key`.
+    asked: Any = None  # the user's own choices, where we fill in the rest of the `settings`
     described: dict[str, Any] = Field({}, exclude=True)  # more keys for run.json
     released: Released | None = Field(None, exclude=True)
 

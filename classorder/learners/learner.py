@@ -45,7 +45,7 @@ class Learner(ABC):
         """What names the run. Raises InputError if it cannot be done, and trains nothing."""
 
     @abstractmethod
-    def run(self, trial: Trial, folder: Path, device: str, shared: Path) -> None:
+    def run(self, trial: Trial, folder: Path, device: str, shared: Path | None) -> None:
         """Do the run, or resume it, and leave in `folder` what `Outcome.load` reads.
 
         The caller holds the folder. `shared` is for work that several runs have in common.

@@ -1,6 +1,7 @@
 """The distance matrices that a study needs, each computed once and kept under a hash."""
 
 import re
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,9 @@ from ..distances.compute import compute_distances
 from ..distances.matrix import DistanceMatrix
 from ..errors import InputError
 from ..features.compute import compute_statistics
-from ..files import existing_file
+from ..files import existing_file, set_aside
 from ..hashing import digest, file_sha256
+from ..learners.defaults import stable_values
 from ..progress import log
 from ..training.networks import PRETRAINED
 from ..training.recipe import Recipe, load_recipe
@@ -65,6 +67,18 @@ class Matrices:
                 raise InputError(f"Two matrices are called {label!r}. Label them under scores.")
         return labelled
 
+    def is_cached(self, path: Path, read: Callable[[Path], object]) -> bool:
+        """Whether a file of the cache is there and whole. A damaged one is set aside."""
+        if not path.exists():
+            return False
+        try:
+            read(path)
+        except InputError:
+            if self.may_compute:
+                set_aside(path)
+            return False
+        return True
+
     def _load_or_compute(self, spec: MatrixSpec) -> DistanceMatrix | None:
         if spec.distances:
             return DistanceMatrix.load(spec.distances)
@@ -73,7 +87,7 @@ class Matrices:
         options, inputs = self._features(spec)
         measured = spec.model_dump(include={"metric", "shrinkage", "md_weight"})
         path = self.folder / CACHE / f"{spec.metric}-{digest([inputs, measured])[:12]}.npz"
-        if not path.exists():
+        if not self.is_cached(path, DistanceMatrix.load):
             if not self.may_compute:
                 return None
             log.info("Computing the %s distances.", spec.matrix_name)
@@ -93,7 +107,7 @@ class Matrices:
         options: dict[str, Any] = common | {"proxy": spec.proxy}
         inputs = [options, self._data.fingerprint, self._data.flip]
         if not spec.proxy.startswith(PRETRAINED):
-            inputs.append(self._recipe.model_dump(mode="json"))
+            inputs.append(stable_values(self._recipe))
             recipe = features.recipe or study.recipe
             options = options | {"recipe": recipe, "settings": features.settings}
         return options | {"skip_unreadable": study.skip_unreadable}, inputs

@@ -82,10 +82,11 @@ def _drawn(
         options=PhaseOptions(**phases),
         dataset=matrices.ref,
         seed=spec.seed,
+        constraints=matrices.study.constraints,
     )
     labels = _numbered(spec.name, count)
     clustered = family in ("even", "group") and not matrices.manifest.superclasses
-    if family in NAMED or clustered:
+    if (family in NAMED or clustered) and not matrices.study.constraints:  # else it refuses them
         options = [family, count, spec.seed]
         return _from_matrix(
             spec, labels, draw("random"), options, lambda m: draw(family, distances=m), matrices
@@ -97,16 +98,18 @@ def _drawn(
 
 def _searched(spec: OrderSpec, phases: dict[str, Any], matrices: Matrices) -> list[StudyOrder]:
     options = spec.model_dump(include={*SEARCH_KEYS, "seed"})
-    shuffle = make_order("random", matrices.ref, **phases)
+    rules = matrices.study.constraints
+    shuffle = make_order("random", matrices.ref, constraints=rules, **phases)
     if not matrices.may_compute:
         # With one phase there is nothing to search, so this only checks the options.
         trial: dict[str, Any] = options | {"pins": dict.fromkeys(spec.pins, 1)}
         search_order(matrices.stand_in(), phases=[len(shuffle.classes)], **trial)
 
     def search(matrix: DistanceMatrix) -> list[Order]:
-        return [search_order(matrix, phases=shuffle.sizes, **options)]
+        return [search_order(matrix, phases=shuffle.sizes, constraints=rules, **options)]
 
-    return _from_matrix(spec, [spec.name], [shuffle], options, search, matrices)
+    key = options | ({"constraints": rules.to_dict()} if rules else {})
+    return _from_matrix(spec, [spec.name], [shuffle], key, search, matrices)
 
 
 def _from_matrix(
@@ -122,8 +125,9 @@ def _from_matrix(
     if (matrix := matrices.find(spec)) is not None:
         key = digest([content_key(matrix), stand_ins[0].sizes, options])[:12]
         paths = [matrices.folder / CACHE / f"order-{key}-{k}.json" for k in range(len(labels))]
-        if all(path.exists() for path in paths):
-            orders = [Order.load(path, dataset=matrices.ref) for path in paths]
+        read = partial(Order.load, dataset=matrices.ref)
+        if all(matrices.is_cached(path, read) for path in paths):
+            orders = [read(path) for path in paths]
         elif matrices.may_compute:
             log.info("Searching for the order %s.", spec.name)
             orders = make(matrix)
@@ -152,6 +156,8 @@ def _from_files(
             except InputError as error:
                 misfits.append(error)
             else:
+                if study.constraints and (broken := study.constraints.broken_by(order)):
+                    raise InputError(f"{file}: breaks the constraints: {'; '.join(broken[:3])}.")
                 made.append(StudyOrder(spec.name, label, order))
         if len(misfits) == len(study.phase_options):
             raise misfits[0]

@@ -3,36 +3,35 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from ..cil.registry import find_method
-from ..cil.run import Run
-from ..errors import InputError, suggest, unknown
+from ..errors import InputError, unknown
 from ..files import PathLike
-from ..hashing import digest
+from ..learners.learner import Trial
 from ..progress import log
-from ..runs.task import Task, run_name
+from ..runs.job import Job
+from ..runs.journal import Journal
+from .learners import check_common_settings, make_learner
 from .matrices import Matrices
 from .orders import StudyOrder, study_orders
-from .spec import MethodSpec, Study, read_study
+from .spec import MethodSpec, read_study
 
 MAX_RUNS = 100_000
 
 
 @dataclass(frozen=True)
-class Row:
+class PlannedRun:
     method: str
     order: StudyOrder
     seed: int
-    task: Task | None = None  # None where the user trains elsewhere
-    stand_in: bool = False  # the real task waits for distances
+    job: Job | None = None  # None where the user trains elsewhere
+    stand_in: bool = False  # the real job waits for distances
 
     @property
     def title(self) -> str:
         return f"{self.method} on {self.order.label} ({self.order.protocol}), seed {self.seed}"
 
 
-class Plan:
+class StudyPlan:
     """Making a plan checks the whole study, and trains and writes nothing. `complete` does."""
 
     def __init__(
@@ -43,13 +42,17 @@ class Plan:
         root: PathLike | None,
         device: str,
         trains: bool,
+        keep_results: bool = False,
+        retrain: bool = False,
     ) -> None:
         self.path, self.trains = Path(path), trains
         self.study = read_study(path, root)
         self.out = Path(out or self.path.stem)
         self.folder = self.out.resolve()
-        self.method_keys: dict[str, str] = {}
+        self.journal = Journal(self.folder, keep_results=keep_results, retrain=retrain)
         try:
+            if not self.study.orders:
+                raise InputError("orders: is missing. Add it.")
             self.matrices = Matrices(self.study, self.folder, device)
             self._lay_out()
             self._check_unused()
@@ -60,6 +63,7 @@ class Plan:
     def complete(self) -> None:
         """Compute the distances and the searched orders, which replace their stand-ins."""
         self.matrices.may_compute = True
+        self.journal.read()  # another process may have held the folder until now
         try:
             self._lay_out()
         except InputError as error:
@@ -72,9 +76,7 @@ class Plan:
             self.matrices.find(spec)
         if (count := len(study.methods) * len(self.orders) * len(study.seeds)) > MAX_RUNS:
             raise InputError(f"makes {count:,} runs, and the limit is {MAX_RUNS:,}. Split it up.")
-        self.rows: list[Row] = []
-        # Method by method: workers then hold different orders, and what one method trains is
-        # finished before another that could reuse it begins.
+        self.rows: list[PlannedRun] = []
         for method in study.methods:
             try:
                 self.rows += self._trained_rows(method) if self.trains else self._blank_rows(method)
@@ -82,46 +84,21 @@ class Plan:
                 raise InputError(f"method {method.name!r}: {error}") from error
         self.matrices.labels()
 
-    def _blank_rows(self, method: MethodSpec) -> Iterator[Row]:
-        return (Row(method.name, order, seed) for order in self.orders for seed in self.study.seeds)
+    def _blank_rows(self, method: MethodSpec) -> Iterator[PlannedRun]:
+        seeds = self.study.seeds
+        return (PlannedRun(method.name, order, seed) for order in self.orders for seed in seeds)
 
-    def _trained_rows(self, method: MethodSpec) -> Iterator[Row]:
-        study, options, stand_in = self.study, self._options(method), False
-        if method.distances is not None:
-            matrix = self.matrices.find(method.distances)
-            options["distances"], stand_in = matrix or self.matrices.stand_in(), matrix is None
-        data: Any = self.matrices.ref
-        for order in self.orders:
-            run = Run.prepare(
-                order.order, dataset=data, download=study.download, device="cpu", **options
-            )
-            data = run.curriculum.data
-            for seed in study.seeds:
-                row = Row(method.name, order, seed, stand_in=stand_in or order.stand_in)
-                name, own = run_name(replace(run, seed=seed)), {"dataset": data.ref, "seed": seed}
-                task = Task(name, row.title, self.folder, order.order, options | own, Path.cwd())
-                yield replace(row, task=task)
-        meaning = [run.identity[key] for key in ("method", "recipe", "data", "code")]
-        self.method_keys[method.name] = digest(meaning)[:12]
-
-    def _options(self, method: MethodSpec) -> dict[str, Any]:
-        """The study's [set] reaches the methods that have the setting, under their own `set`."""
-        try:
-            known = find_method(method.method).recipe_type.model_fields
-        except InputError as error:
-            raise InputError(f"{error} To train a method elsewhere, use --plan.") from error
-        common = {key: value for key, value in self.study.set.items() if key in known}
-        if method.set.keys() & _MEMORY:
-            common = {key: value for key, value in common.items() if key not in _MEMORY}
-        return {
-            "method": method.method,
-            "recipe": method.recipe or self.study.recipe,
-            "settings": common | method.set,
-            "skip_unreadable": self.study.skip_unreadable,
-        }
+    def _trained_rows(self, method: MethodSpec) -> Iterator[PlannedRun]:
+        learner = make_learner(method, self.study, self.matrices)
+        waits = method.distances is not None and self.matrices.find(method.distances) is None
+        for row in self._blank_rows(method):
+            job = self.journal.job(learner, Trial(row.order.order, row.seed), row.title)
+            yield replace(row, job=job, stand_in=waits or row.order.stand_in)
+        if not self.matrices.may_compute:
+            learner.describe(method.name)
 
     def _check_unused(self) -> None:
-        study: Study = self.study
+        study = self.study
         computed = [spec for spec in self.matrices.asked if spec.uses_proxy or spec.embeddings]
         if study.features.model_fields_set and not computed:
             raise InputError(
@@ -131,13 +108,7 @@ class Plan:
             if study.set or any(method.set or method.recipe for method in study.methods):
                 log.warning("--plan trains no method, so the methods' settings are not used.")
             return
-        known = {
-            key for m in study.methods for key in find_method(m.method).recipe_type.model_fields
-        }
-        for key in sorted(study.set.keys() - known):
-            raise InputError(
-                f"[set]: none of the methods has a setting {key!r}.{suggest(key, known)}"
-            )
+        check_common_settings(study)
 
     def _check_published(self) -> None:
         """A figure under a misspelt name would silently have nothing beside it."""
@@ -155,9 +126,6 @@ class Plan:
                     _require(kind, name, names)
                     for family in by_family:
                         _require("family", family, families)
-
-
-_MEMORY = {"memory", "memory_per_class"}  # two ways to say one thing
 
 
 def _require(kind: str, name: str, known: list[str]) -> None:

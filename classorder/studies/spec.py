@@ -1,8 +1,7 @@
 """The study file, read and checked. Its paths are relative to the file."""
 
-import tomllib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -22,14 +21,14 @@ from pydantic import (
 from ..datasets.catalog import builtin_datasets
 from ..distances.metrics import METRICS
 from ..errors import InputError, some, suggest, unknown
-from ..files import PathLike, check_header, header, read_text
+from ..files import PathLike, check_header, header, read_toml
+from ..orders.constraints.rules import as_constraints
 from ..orders.families import FAMILIES
 from ..orders.phases import PhaseOptions
 from ..orders.search import SOLVERS
 from ..results.record import Published
 from ..results.rows import plain_label
 
-MAX_BYTES = 1 << 20
 MAX_DRAWS = 1_000
 
 
@@ -44,6 +43,10 @@ def _recipe(text: str, info: ValidationInfo) -> str:
 def _dataset(text: str, info: ValidationInfo) -> str:
     path = _beside(text, info)
     return path if text not in builtin_datasets() and Path(path).exists() else text
+
+
+def _constraints(given: Any, info: ValidationInfo) -> Any:
+    return as_constraints(_beside(given, info) if isinstance(given, str) else given, "the table")
 
 
 def _key(typed: str) -> str:
@@ -63,6 +66,13 @@ def _refuse_repeats(names: Iterable[object], what: str, remedy: str) -> None:
         raise ValueError(f"{what} {some(repeated)} appears more than once. {remedy}")
 
 
+def _no_shell(command: Any) -> Any:
+    if isinstance(command, str):
+        raise ValueError('is run without a shell, so write a list: ["python", "train.py", ...].')
+    return command
+
+
+Argument = Annotated[str, Field(coerce_numbers_to_str=True, pattern=r"^[^\x00]*$")]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Label = Annotated[Text, AfterValidator(plain_label)]
 Word = Annotated[Text, AfterValidator(str.lower)]
@@ -98,6 +108,14 @@ class _Table(BaseModel):
     def given(self, *keys: str) -> dict[str, Any]:
         """Those of these keys that the file sets."""
         return {key: getattr(self, key) for key in keys if key in self.model_fields_set}
+
+
+def _require_one_kind(table: _Table, keys_of: Mapping[str, tuple[str, ...]], says: str) -> None:
+    if not (kinds := [kind for kind, value in table.given(*keys_of).items() if value is not None]):
+        *others, last = keys_of
+        raise ValueError(f"needs one of {', '.join(others)} and {last}, to say {says}.")
+    if strays := table.model_fields_set - {"label", *keys_of[kinds[0]]}:
+        raise ValueError(f"{kinds[0]} cannot go with {min(strays)}. Leave one of them out.")
 
 
 class Protocol(_Table):
@@ -169,8 +187,8 @@ MATRIX_KEYS = tuple(key for key in MatrixSpec.model_fields if key != "label")
 SEARCH_KEYS = ("solver", "beam", "objective", "maximize", "pins", "time_limit")
 _KEYS_OF_KIND = {
     "family": ("family", "draws", "seed", *MATRIX_KEYS),
-    "file": ("file", "entries"),
     "solver": (*SEARCH_KEYS, "seed", *MATRIX_KEYS),
+    "file": ("file", "entries"),
 }
 
 
@@ -197,11 +215,7 @@ class OrderSpec(MatrixSpec):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        kinds = list(self.given(*_KEYS_OF_KIND))
-        if not kinds:
-            raise ValueError("needs one of family, solver and file, to say what order it is.")
-        if strays := self.model_fields_set - {"label", *_KEYS_OF_KIND[kinds[0]]}:
-            raise ValueError(f"{kinds[0]} cannot go with {min(strays)}. Leave one of them out.")
+        _require_one_kind(self, _KEYS_OF_KIND, "what order it is")
         if self.family and self.family.lower() not in FAMILIES:
             choices = unknown("order", self.family, [*FAMILIES, *SOLVERS])
             raise ValueError(f'{choices} For a file, write {{ file = "{self.family}" }}.')
@@ -216,20 +230,43 @@ class OrderSpec(MatrixSpec):
         )
 
 
+_KEYS_OF_LEARNER = {
+    "method": ("method", "recipe", "set", "distances", "backbone"),
+    "command": ("command", "code", "cwd", "env", "timeout"),
+}
+
+
 class MethodSpec(_Table):
+    """A learner: exactly one of `method` and `command` is set."""
+
     label: Label | None = None
-    method: Text
+    method: Text | None = None
     recipe: RecipeName | None = None
     set: Settings = {}
     distances: MatrixSpec | None = None  # for adaptive distillation
+    backbone: Text | None = None
+    command: Annotated[list[Argument], BeforeValidator(_no_shell), Field(min_length=1)] | None = (
+        None
+    )
+    code: Annotated[list[Text], one_or_more, Field(min_length=1)] | None = None
+    cwd: Text = "."
+    env: dict[Argument, Argument] = {}
+    timeout: Annotated[float, Field(gt=0, strict=True)] | None = None  # seconds
 
     @classmethod
     def _from_name(cls, name: str) -> dict[str, Any]:
         return {"method": name}
 
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        _require_one_kind(self, _KEYS_OF_LEARNER, "what learns")
+        if self.command and not self.label:
+            raise ValueError("a command needs a label.")
+        return self
+
     @property
     def name(self) -> str:
-        return self.label or plain_label(self.method)
+        return self.label or plain_label(self.method or "")
 
 
 class FeatureSpec(_Table):
@@ -259,13 +296,24 @@ class Study(Protocol):
     recipe: RecipeName | None = None
     set: Settings = {}
     methods: Annotated[list[MethodSpec], one_or_more, Field(min_length=1)]
-    orders: Annotated[list[OrderSpec], one_or_more, Field(min_length=1)]
+    orders: Annotated[list[OrderSpec], one_or_more] = []  # a stress test needs none
+    constraints: Annotated[Any, AfterValidator(_constraints)] = None
     protocols: Annotated[list[Protocol], one_or_more] = []
     draws: Draws = 5
     seeds: Annotated[list[Seed], Field(min_length=1)] = [0]
     scores: Annotated[list[MatrixSpec], one_or_more] = []
     features: FeatureSpec = FeatureSpec()
     published: Published | None = None
+    keep_checkpoints: StrictBool = True
+    _folder: Path
+
+    def model_post_init(self, context: Any) -> None:
+        self._folder = Path(context or "").resolve()
+
+    @property
+    def folder(self) -> Path:
+        """Where the study's paths start, and its commands run."""
+        return self._folder
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -284,24 +332,28 @@ class Study(Protocol):
 
 def read_study(path: PathLike, root: PathLike | None = None) -> Study:
     """`root` replaces the file's own."""
-    try:
-        content = tomllib.loads(read_text(path, MAX_BYTES))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(
-            f"{path}: is not valid TOML ({error}). Text needs straight quotes, and a Windows path "
-            "single ones: root = 'C:\\data'."
-        ) from error
+    content = read_toml(path)
     check_header(path, content, "study")
     content = {key: value for key, value in content.items() if key not in header("study")}
     for name, table in content.items():
-        if isinstance(table, dict) and _key(name) in ("set", "features", "published"):
+        if isinstance(table, dict) and _key(name) in (
+            "set",
+            "features",
+            "published",
+            "constraints",
+        ):
             for key in {"dataset", "methods", "orders", "protocols", "draws", "seeds"} & set(table):
                 raise InputError(f"{path}: {key} is inside [{name}]. Move it above that line.")
-    try:
-        study = Study.model_validate(content, context=Path(path).parent)
-    except ValidationError as error:
-        raise InputError(f"{path}: {_complaint(error)}") from error
+    study = study_of(content, Path(path).parent, path)
     return study.model_copy(update={"root": str(Path(root).resolve())}) if root else study
+
+
+def study_of(content: Mapping[str, Any], folder: Path, source: object) -> Study:
+    """The study that these keys describe, with paths that start from `folder`."""
+    try:
+        return Study.model_validate(content, context=folder)
+    except ValidationError as error:
+        raise InputError(f"{source}: {_complaint(error)}") from error
 
 
 def _complaint(error: ValidationError) -> str:

@@ -1,22 +1,18 @@
 """Running a study: methods x orders x seeds."""
 
+import shutil
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
-from functools import partial
 
 import pandas as pd
 
-from ..errors import InputError
+from ..errors import DiskFullError, InputError
 from ..files import PathLike, locked
-from ..progress import log
-from ..runs.task import Task
-from ..runs.workers import Outcomes, dask_client, run_locally, run_on_dask, worker_devices
+from ..progress import log, span
+from ..runs.queue import Queue, check_where, open_queue, planning_device
 from .folder import StudyFolder, check_folder
-from .plan import Plan
+from .plan import StudyPlan
 
-MAX_WORKERS = 256
-SECONDS_BETWEEN_SAVES = 2.0
+SAVING_SHARE = 0.05  # of a study's time, at most
 
 
 def run_study(
@@ -28,6 +24,8 @@ def run_study(
     scheduler: str | None = None,
     plan: bool = False,
     device: str = "auto",
+    keep_results: bool = False,
+    retrain: bool = False,
 ) -> pd.DataFrame:
     """Run what a study file describes, and return the rows of its results.csv.
 
@@ -40,53 +38,70 @@ def run_study(
         workers: local processes, with one thread each. By default, runs take turns in this one.
         scheduler: the address of a Dask scheduler, whose workers see `out` and the data.
         plan: train no method; write the orders, their exports and blank rows to fill in.
+        keep_results: accept finished runs although your code has been edited since.
+        retrain: repeat the finished runs that a change of classorder has outdated.
     """
-    check_where(workers, scheduler, plan)
-    # With a cluster, `device` is the workers'; the machine that plans may have no such thing.
-    devices = ["auto"] if scheduler else worker_devices(device, workers or 1)
-    layout = Plan(study, out=out, root=root, device=devices[0], trains=not plan)
-    check_folder(layout.out)
-    with ExitStack() as stack:
-        execute: Callable[[Sequence[Task]], Outcomes] = partial(run_locally, devices=devices)
-        if scheduler:
-            client = stack.enter_context(dask_client(scheduler))
-            execute = partial(run_on_dask, client=client, device=device)
-        stack.enter_context(locked(layout.folder))
+    check_where(workers, scheduler)
+    given = {"--workers": workers, "--scheduler": scheduler}
+    given |= {"--keep-results": keep_results, "--retrain": retrain}
+    if plan and (rivals := [option for option, value in given.items() if value]):
+        raise InputError(f"{rivals[0]} cannot go with --plan. Give one of them.")
+    layout = StudyPlan(
+        study,
+        out=out,
+        root=root,
+        device=planning_device(device, scheduler),
+        trains=not plan,
+        keep_results=keep_results,
+        retrain=retrain,
+    )
+    check_folder(layout.out, trains=not plan)
+    with (
+        open_queue(workers=workers, scheduler=scheduler, device=device) as queue,
+        locked(layout.folder),
+    ):
         layout.complete()
         folder = StudyFolder(layout)
-        if tasks := folder.unfinished:
-            log.info("%d of %d runs are still to do.", len(tasks), len(folder.tasks))
-            _collect(stack.enter_context(closing(execute(tasks))), folder)
-    if plan:
-        return folder.frame()
-    errors = [folder.errors.get(row.task.name) for row in layout.rows if row.task]
+        if plan:
+            return folder.frame()
+        layout.journal.begin(list(folder.jobs.values()))
+        _collect(queue, folder)
+        if not (layout.study.keep_checkpoints or folder.unfinished):
+            shutil.rmtree(layout.folder / "shared", ignore_errors=True)
+    errors = [folder.errors.get(row.job.name) for row in layout.rows if row.job]
     return folder.frame().assign(error=pd.Series(errors, dtype=object))
 
 
-def check_where(workers: int | None, scheduler: str | None, plan: bool) -> None:
-    options = {"--workers": workers is not None, "--scheduler": scheduler, "--plan": plan}
-    if len(given := [option for option, value in options.items() if value]) > 1:
-        raise InputError(f"{given[0]} cannot go with {given[1]}. Give one of them.")
-    if workers is not None and not 1 <= workers <= MAX_WORKERS:
-        raise InputError(f"--workers must be from 1 to {MAX_WORKERS}, not {workers}.")
-
-
-def _collect(outcomes: Outcomes, folder: StudyFolder) -> None:
-    saved_at = time.monotonic()
+def _collect(queue: Queue, folder: StudyFolder) -> None:
+    if not (jobs := folder.unfinished):
+        return
+    log.info("%d of %d runs are still to do.", len(jobs), len(folder.jobs))
+    for job in jobs:
+        queue.put(job)
+    save_at = 0.0
     try:
-        for task, error in outcomes:
-            folder.finish(task, error)
-            count = f"[{len(folder.results) + len(folder.errors)}/{len(folder.tasks)}]"
-            if result := folder.results.get(task.name):
-                log.info("%s %s: %.2f%%", count, task.title, result.final_accuracy)
+        for job, error in queue:
+            folder.finish(job, error)
+            count = f"{len(folder.outcomes) + len(folder.errors)}/{len(folder.jobs)}"
+            if seconds := queue.seconds_left():
+                count += f", about {span(seconds)} left"
+            if outcome := folder.outcomes.get(job.name):
+                log.info("[%s] %s: %.2f%%", count, job.title, outcome.final_accuracy)
             else:
-                log.warning("%s %s failed. %s", count, task.title, folder.errors[task.name])
-            if time.monotonic() - saved_at >= SECONDS_BETWEEN_SAVES:
-                # A spreadsheet may hold results.csv open, which must not stop the training.
-                try:
-                    folder.save()
-                except InputError as refusal:
-                    log.warning("%s", refusal)
-                saved_at = time.monotonic()
+                log.warning("[%s] %s failed. %s", count, job.title, folder.errors[job.name])
+            if (started := time.monotonic()) >= save_at:
+                _save_if_possible(folder)
+                save_at = started + (time.monotonic() - started) / SAVING_SHARE
     finally:
+        folder.look_for_outcomes()  # after a stop, some have ended without being handed over
         folder.save()
+
+
+def _save_if_possible(folder: StudyFolder) -> None:
+    """A spreadsheet may hold results.csv open, which must not stop the training."""
+    try:
+        folder.save()
+    except DiskFullError:
+        raise
+    except InputError as refusal:
+        log.warning("%s", refusal)

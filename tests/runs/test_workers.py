@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from classorder import run_study
-from classorder.runs import workers
+from classorder.runs import queue
 
 METHODS = '["own_methods:Fragile", "wa", "post-scaling"]'
 
@@ -51,5 +51,5 @@ def test_dask_gives_the_same_numbers_though_a_worker_dies(write_study):
 def test_workers_take_the_gpus_in_turn(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    assert workers.worker_devices("auto", 4) == ["cuda:0", "cuda:1", "cuda:0", "cuda:1"]
-    assert workers.worker_devices("cuda:1", 2) == ["cuda:1", "cuda:1"]
+    assert queue.worker_devices("auto", 4) == ["cuda:0", "cuda:1", "cuda:0", "cuda:1"]
+    assert queue.worker_devices("cuda:1", 2) == ["cuda:1", "cuda:1"]

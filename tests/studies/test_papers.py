@@ -7,7 +7,7 @@ import pytest
 
 from classorder.cil.registry import find_method, method_recipe
 from classorder.studies.matrices import Matrices
-from classorder.studies.plan import Plan
+from classorder.studies.plan import StudyPlan
 
 PAPERS = Path(__file__).parents[2] / "benchmarks" / "papers"
 FILES = sorted(PAPERS.glob("*.toml"))
@@ -16,7 +16,7 @@ FILES = sorted(PAPERS.glob("*.toml"))
 @pytest.fixture
 def plan_of(monkeypatch, tmp_path):
     monkeypatch.setattr(Matrices, "_data", SimpleNamespace(fingerprint="not here", flip=True))
-    return lambda path: Plan(path, out=tmp_path, root=None, device="cpu", trains=False)
+    return lambda path: StudyPlan(path, out=tmp_path, root=None, device="cpu", trains=False)
 
 
 def test_every_table_has_a_study():

@@ -9,7 +9,7 @@ import pytest
 from classorder import InputError, Order, run_order, run_study, score_order
 from classorder.distances.matrix import DistanceMatrix
 from classorder.files import locked
-from classorder.runs.task import Task
+from classorder.runs.job import Job
 from classorder.studies.orders import protocol_label
 
 SEARCHED = '[{ solver = "greedy", embeddings = "toy.npz" }]'
@@ -18,8 +18,8 @@ SEARCHED = '[{ solver = "greedy", embeddings = "toy.npz" }]'
 @pytest.fixture
 def trained(monkeypatch):
     """The titles of the runs that were started."""
-    titles, run = [], Task.run
-    monkeypatch.setattr(Task, "run", lambda task, on: titles.append(task.title) or run(task, on))
+    titles, run = [], Job.run
+    monkeypatch.setattr(Job, "run", lambda task, on: titles.append(task.title) or run(task, on))
     return titles
 
 
@@ -112,9 +112,9 @@ def test_a_failed_run_is_listed_and_tried_again(write_study, classorder, trained
 
 def test_a_recipe_edited_during_a_study_fails_the_run(write_study, monkeypatch):
     Path("mine.toml").write_text("epochs = 1")
-    run = Task.run
+    run = Job.run
     edit = Path("mine.toml").write_text
-    monkeypatch.setattr(Task, "run", lambda task, on: edit("epochs = 2") and run(task, on))
+    monkeypatch.setattr(Job, "run", lambda task, on: edit("epochs = 2") and run(task, on))
     frame = run_study(write_study(recipe='"mine.toml"', set=None, draws=1))
     assert "not what the study saw" in frame["error"][0]
     assert frame["final_accuracy"].isna().all()

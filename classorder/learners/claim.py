@@ -1,0 +1,138 @@
+"""Holding a folder for one run, and the refusal to mix two runs in one."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from ..cil.folder import RunFolder
+from ..errors import InputError, invalid
+from ..files import header, locked, set_aside, write_json
+from ..progress import log
+from .identity import Identity
+from .learner import Learner
+
+
+@contextmanager
+def claimed(
+    path: Path, learner: Learner, identity: Identity, *, named: bool = False
+) -> Iterator[None]:
+    """Inside, the folder is empty or holds this run, finished or not.
+
+    `named` says that the folder's name was made from the identity, and so vouches for it.
+    """
+    folder = RunFolder(path)
+    with locked(path):
+        if named and is_cut_off(folder.identity):
+            set_aside(folder.identity)
+        if named and not folder.identity.exists():
+            _describe(path, identity)
+        has_work = folder.result.exists() or any(path.glob("p*-[0-9]*.pt"))
+        recipe = path / "recipe.json"
+        stored = folder.read_identity() if folder.identity.exists() else {}
+        if "format" not in stored and (has_work or recipe.exists() or folder.identity.exists()):
+            raise InputError(f"{path}: holds files of something else. Give another --out.")
+        if not has_work:
+            _describe(path, identity)
+        else:
+            if is_cut_off(folder.result):
+                set_aside(folder.result)
+            earlier = _same_run(folder, stored, learner, identity)
+            if "identity" not in stored:  # from now on, all that it was trusted for is checked
+                write_json(folder.identity, stored | {"identity": earlier.model_dump(mode="json")})
+        for leftover in path.glob(".*.pt.*.partial"):
+            leftover.unlink()
+        yield
+
+
+def is_cut_off(path: Path) -> bool:
+    """Whether a JSON file of ours is there, and no longer JSON. A newer version's is not."""
+    try:
+        json.loads(path.read_bytes())
+    except OSError:
+        return False
+    except (ValueError, RecursionError):
+        return True
+    return False
+
+
+def _describe(path: Path, identity: Identity) -> None:
+    content = identity.model_dump(mode="json")
+    about = {key: content[key] for key in ("method", "seed", "phases")} | identity.described
+    write_json(path / "run.json", header("run") | about | {"identity": content})
+    if "recipe" in about:
+        write_json(path / "recipe.json", header("recipe") | about["recipe"])
+
+
+def holds_another_run(path: Path, identity: Identity) -> bool:
+    """Whether a folder that release 0.1 named has since been taken for other data or code."""
+    folder = RunFolder(path)
+    stored = folder.read_identity() if folder.identity.exists() else {}
+    return "identity" in stored and identity.difference(_stored(folder, stored)) is not None
+
+
+def _stored(folder: RunFolder, stored: Mapping[str, Any]) -> Identity:
+    try:
+        return Identity.model_validate(stored["identity"])
+    except ValidationError as error:
+        raise invalid(folder.identity, error) from error
+
+
+def _same_run(
+    folder: RunFolder, stored: Mapping[str, Any], learner: Learner, identity: Identity
+) -> Identity:
+    """The identity of the run in the folder, if it is the one that is asked for."""
+
+    def refusal(difference: str) -> InputError:
+        return InputError(
+            f"{folder.path}: holds a different run ({difference}). Give another --out, or delete "
+            "that folder."
+        )
+
+    if "identity" in stored:
+        earlier = _stored(folder, stored)
+        if difference := identity.difference(earlier):
+            raise refusal(difference)
+        if identity.settings_since(earlier) and earlier.request != identity.request:
+            wanted = identity.described.get("recipe", identity.settings)
+            keys = identity.settings_since(earlier)
+            there = stored.get("recipe", earlier.settings)
+            raise refusal(_first_difference(there, {k: wanted.get(k) for k in keys}) or keys[0])
+    else:
+        if identity.released is None:
+            raise refusal("its method, split or settings are others")
+        if difference := _first_difference(stored, identity.released.described):
+            raise refusal(difference)
+        earlier = identity.model_copy(update=dict(identity.released_basis))
+        if identity.code:
+            log.warning(
+                "%s was begun by %s, which did not record what %s imports. It is taken to be of "
+                "the code as it is now.",
+                folder.path,
+                stored.get("written_by"),
+                identity.method,
+            )
+    if reason := learner.outdated(earlier.basis, identity.basis, folder.path):
+        if not folder.result.exists():
+            raise refusal(f"it is unfinished, and {reason}")
+        log.warning("%s is outdated: %s. To repeat it, give another --out.", folder.path, reason)
+    return earlier
+
+
+def _first_difference(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str | None:
+    wording = {
+        "phases": "another order",
+        "data": "other data",
+        "code": "the method's source file has changed",
+        "novelty": "other distances",
+    }
+    for key, value in wanted.items():
+        if stored.get(key) == value:
+            continue
+        if key == "recipe" and isinstance(stored.get(key), dict):
+            return _first_difference(stored[key], value)
+        return wording.get(key, f"{key} is {stored.get(key)!r} there and {value!r} here")
+    return None

@@ -1,0 +1,90 @@
+"""The code of a user's Method: what runs, which is not always what its files say now."""
+
+import inspect
+import sys
+from functools import reduce
+from pathlib import Path
+
+from ..cil.method import Method
+from ..cil.registry import find_method
+from ..errors import some
+from ..hashing import digest
+from ..progress import log
+from .live_code import live_digest
+from .local_modules import file_of, is_ours, matches_file, was_edited, with_imports
+
+IN_MEMORY = "the class in memory"
+
+
+def current_method(method: str | type[Method]) -> type[Method]:
+    """A method that is given by name is imported again, with its helpers, after an edit."""
+    known = set(sys.modules)
+    kind = find_method(method)
+    if not isinstance(method, str) or kind.__module__ == "__main__":
+        return kind
+    # The module that is named may only pass the class on.
+    named = [method.rpartition(":")[0].removesuffix(".py")] if ":" in method else []
+    files = with_imports([*named, *(base.__module__ for base in _own_ancestors(kind))])
+    files.pop("__main__", None)
+    # Python trusts a .pyc file after an edit that keeps the source's size, in the same second.
+    if [
+        n
+        for n in files
+        if was_edited(n, files[n]) or (n not in known and not matches_file(n, files))
+    ]:
+        for name in files:
+            module = sys.modules.pop(name, None)
+            if cached := getattr(getattr(module, "__spec__", None), "cached", None):
+                Path(cached).unlink(missing_ok=True)
+        kind = find_method(method)
+    return kind
+
+
+def method_code(kind: type[Method]) -> dict[str, str]:
+    """A hash for each of the user's files; or, where they are not what runs, one of the class."""
+    ancestors = _own_ancestors(kind)
+    files = with_imports(base.__module__ for base in ancestors)
+    if differing := [
+        file
+        for name, file in files.items()
+        if was_edited(name, file) or not matches_file(name, files)
+    ]:
+        log.warning(
+            "%s in memory is not what %s says now, and the class in memory is what runs. After an "
+            "edit, reload the module or restart Python.",
+            kind.__name__,
+            some(differing),
+        )
+    if differing or not all(map(_is_in_its_file, ancestors)):
+        return {IN_MEMORY: live_digest(kind)}
+    return {_file_name(name, file): digest(file.read_bytes())[:16] for name, file in files.items()}
+
+
+def released_code(kind: type[Method]) -> str | None:
+    """What release 0.1 hashed: the files of the user's Method classes, as they are now."""
+    files = [file_of(b.__module__) for b in _own_ancestors(kind) if issubclass(b, Method)]
+    return digest([file.read_bytes() for file in files if file]) if any(files) else None
+
+
+def _own_ancestors(kind: type[Method]) -> list[type]:
+    libraries = {*sys.stdlib_module_names - {"__main__"}, "torch"}
+    return [
+        base
+        for base in kind.__mro__
+        if not is_ours(base.__module__)
+        and (issubclass(base, Method) or base.__module__.partition(".")[0] not in libraries)
+    ]
+
+
+def _is_in_its_file(kind: type) -> bool:
+    """A class that a function made, or that has been replaced since, is more than its file."""
+    try:
+        found = reduce(getattr, kind.__qualname__.split("."), inspect.getmodule(kind))
+    except AttributeError:
+        return False
+    return found is kind and file_of(kind.__module__) is not None  # type: ignore[comparison-overlap]
+
+
+def _file_name(module: str, file: Path) -> str:
+    """From the top of its package, so that a project may move."""
+    return "/".join(file.parts[-1 - module.count(".") - (file.stem == "__init__") :])

@@ -1,0 +1,102 @@
+"""One run on its own, as `cil-run` and `run_order` do it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, cast, get_args
+
+from ..cil.method import Method
+from ..cil.result import RunResult
+from ..datasets.dataset import Dataset, SplitName
+from ..datasets.reference import DatasetRef
+from ..distances.matrix import DistanceMatrix
+from ..errors import InputError, unknown
+from ..files import PathLike
+from ..hashing import digest
+from ..orders.order import Order
+from ..progress import log
+from ..training.device import choose_device
+from .claim import claimed, holds_another_run
+from .learner import Learner, Trial
+from .trained import Trained
+
+
+def run_order(
+    order: Order,
+    *,
+    dataset: PathLike | DatasetRef | Dataset | None = None,
+    root: PathLike | None = None,
+    method: str | type[Method] = "post-scaling",
+    recipe: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    distances: DistanceMatrix | None = None,
+    seed: int = 0,
+    split: str = "test",
+    device: str = "auto",
+    download: bool = False,
+    skip_unreadable: bool = False,
+    out: PathLike | None = None,
+    shared: PathLike | None = None,
+) -> RunResult:
+    """Train `method` on each phase of `order`, and measure it on `split`: "test" or "val".
+
+    With `out`, the run is kept in that folder: the same call resumes it, or returns it if it is
+    finished. Runs given the same `shared` folder reuse training that would be identical.
+    """
+    choose_device(device)
+    learner, trial = single_run(
+        order,
+        dataset=dataset,
+        root=root,
+        method=method,
+        recipe=recipe,
+        settings=settings or {},
+        distances=distances,
+        seed=seed,
+        split=split,
+        download=download,
+        skip_unreadable=skip_unreadable,
+    )
+    common = Path(shared) if shared else None
+    if out:
+        return run_alone(learner, trial, Path(out), device, common)
+    with TemporaryDirectory() as scratch:  # nothing is kept, so nothing needs a name
+        learner.run(trial, Path(scratch), device, common)
+        return RunResult.load(scratch)
+
+
+def single_run(
+    order: Order,
+    *,
+    seed: int,
+    split: str,
+    dataset: PathLike | DatasetRef | Dataset | None = None,
+    **options: Any,
+) -> tuple[Learner, Trial]:
+    if split not in get_args(SplitName):
+        raise unknown("split", split, get_args(SplitName))
+    if (source := order.dataset if dataset is None else dataset) is None:
+        raise InputError("The order names no data set. Give --dataset.")
+    return Trained(dataset=source, **options), Trial(order, int(seed), cast(SplitName, split))
+
+
+def default_folder(learner: Learner, trial: Trial) -> Path:
+    """Named by what the user asked for, so that an upgrade finds the run and does not repeat it."""
+    identity = learner.identity(trial)
+    if identity.released:
+        folder = Path("runs", identity.folder_name(identity.released.key[:8]))
+        if folder.is_dir() and not holds_another_run(folder, identity):
+            return folder
+    return Path("runs", identity.folder_name(digest([identity.request, identity.code])[:8]))
+
+
+def run_alone(
+    learner: Learner, trial: Trial, out: Path, device: str, shared: Path | None = None
+) -> RunResult:
+    choose_device(device)
+    with claimed(out, learner, learner.identity(trial)):
+        if (out / "result.json").exists():
+            log.info("%s is finished already; showing its result.", out)
+        else:
+            learner.run(trial, out, device, shared)
+        return RunResult.load(out)

@@ -1,0 +1,180 @@
+"""A learner that is a Method, trained here."""
+
+import sys
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ..cil.checkpoints import read_tensors
+from ..cil.folder import RunFolder
+from ..cil.method import Method
+from ..cil.registry import is_builtin, method_label, method_recipe
+from ..cil.result import RunResult
+from ..cil.run import Run
+from ..datasets.dataset import Dataset, SplitName
+from ..datasets.load import load_dataset
+from ..datasets.reference import DatasetRef
+from ..distances.matrix import DistanceMatrix
+from ..errors import InputError
+from ..files import PathLike
+from ..progress import quietly
+from ..training.recipe import Recipe, load_recipe, own_values
+from .defaults import RELEASED, changed_settings, released_values
+from .identity import Basis, Identity, Released
+from .learner import Learner, Trial
+from .method_code import IN_MEMORY, current_method, method_code, released_code
+from .rehearsal import rehearsed_seconds
+from .revisions import revisions
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Trained(Learner):
+    method: str | type[Method]
+    dataset: PathLike | DatasetRef | Dataset
+    root: PathLike | None = None
+    recipe: PathLike | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    distances: DistanceMatrix | None = None
+    download: bool = False
+    skip_unreadable: bool = False
+    modules: Path = field(default_factory=Path.cwd)  # where a worker finds MODULE:CLASS
+
+    def prepare(self, trial: Trial, device: str) -> Run:
+        """Load the data and make every check, without training or writing anything."""
+        if getattr(self._values, "adaptive_distill", False) and self.distances is None:
+            raise InputError("adaptive_distill needs the classes' distances. Give --distances.")
+        arguments = trial.order, self._kind, self._values, self._data(trial.split)
+        return Run.prepare(*arguments, distances=self.distances, seed=trial.seed, device=device)
+
+    def identity(self, trial: Trial) -> Identity:
+        key = (trial.order.id, trial.split)
+        if key not in self._identities:  # the checks are slow, and the seed does not enter them
+            self._identities[key] = self._identity(trial)
+        identity, seed = self._identities[key], {"seed": int(trial.seed)}
+        if released := identity.released:
+            released = released.model_copy(update={"described": released.described | seed})
+        return identity.model_copy(update=seed | {"released": released})
+
+    def run(self, trial: Trial, folder: Path, device: str, shared: Path | None) -> None:
+        with quietly() if self._identities else nullcontext():  # its notices have been given
+            run = self.prepare(trial, device)
+        run.execute(folder, shared)
+
+    def rehearse(self, trial: Trial, device: str, shared: Path) -> float:
+        return rehearsed_seconds(self.prepare(trial, device), shared)
+
+    def outdated(self, earlier: Basis, now: Basis, folder: Path) -> str | None:
+        for revision in revisions(self._ancestors)[earlier.revision - 1 :]:
+            if revision.changes(self._values.model_dump(), _finished_phases(RunFolder(folder))):
+                return revision.reason
+        return super().outdated(
+            earlier, now.model_copy(update={"revision": earlier.revision}), folder
+        )
+
+    def _identity(self, trial: Trial) -> Identity:
+        run, values = self.prepare(trial, "cpu"), self._values.model_dump(mode="json")
+        data = run.curriculum.data
+        described = {  # in the order in which release 0.1 hashed them
+            "method": method_label(self._kind),
+            "seed": 0,
+            "recipe": values,
+            "phases": [list(phase) for phase in run.curriculum.phases],
+            "data": data.fingerprint,
+            "input_shape": list(run.curriculum.shape),
+            "novelty": run.novelty,
+        }
+        released = None
+        if trial.split == "test" and (then := self._as_released):
+            settings = changed_settings(then["recipe"], self._kind.recipe_type)
+            released = Released(described=described | then, settings=settings)
+        mirrored = self._values.flip and data.flip and not data.is_embeddings
+        return Identity(
+            **{key: described[key] for key in ("method", "seed", "phases", "novelty")},
+            split=trial.split,
+            data=data.fingerprint + "-mirrored" * mirrored,
+            settings=changed_settings(values, self._kind.recipe_type),
+            code=self._code,
+            revision=1 + len(revisions(self._ancestors)),
+            asked=self._asked,
+            described={key: described[key] for key in ("recipe", "input_shape")},
+            released=released,
+        )
+
+    @cached_property
+    def _identities(self) -> dict[tuple[str, SplitName], Identity]:
+        return {}
+
+    @cached_property
+    def _loaded(self) -> dict[SplitName, Dataset]:
+        return {}
+
+    def _data(self, split: SplitName) -> Dataset:
+        if split not in self._loaded:
+            self._loaded[split] = load_dataset(
+                self.dataset,
+                self.root,
+                image_size=self._values.image_size,
+                download=self.download,
+                skip_unreadable=self.skip_unreadable,
+                split=split,
+            )
+        return self._loaded[split]
+
+    @cached_property
+    def _kind(self) -> type[Method]:
+        if ":" in str(self.method) and str(self.modules) not in sys.path:
+            sys.path.append(str(self.modules))
+        return current_method(self.method)
+
+    @property
+    def _ancestors(self) -> list[str]:
+        """The names of the method and of those that it derives from, oldest first."""
+        return [vars(base)["name"] for base in reversed(self._kind.__mro__) if "name" in vars(base)]
+
+    @cached_property
+    def _values(self) -> Recipe:
+        return method_recipe(self._kind, self.recipe, self.settings)
+
+    @cached_property
+    def _code(self) -> dict[str, str]:
+        return {} if is_builtin(self._kind) else method_code(self._kind)
+
+    @cached_property
+    def _asked(self) -> list[Any]:
+        """The built-in recipe's name, and the values of the keys that the user sets."""
+        name, layers = own_values(self.recipe, self.settings, self._ancestors)
+        keys = {key for layer in layers for key in layer}
+        return [name, self._values.model_dump(mode="json", include=keys)]
+
+    @cached_property
+    def _as_released(self) -> dict[str, Any] | None:
+        """The recipe and the code as release 0.1 would have recorded them."""
+        kind, code = self._kind, released_code(self._kind)
+        if code and IN_MEMORY in self._code:  # the file that it hashed is not the whole story
+            return None
+        try:
+            with quietly():
+                recipe = load_recipe(
+                    self.recipe,
+                    self.settings,
+                    kind=kind.recipe_type,
+                    sections=self._ancestors,
+                    builtin=RELEASED,
+                )
+        except InputError:  # a recipe that it did not have
+            return None
+        values = released_values(recipe)
+        return None if values is None else {"recipe": values, "code": code}
+
+
+def _finished_phases(folder: RunFolder) -> list[dict[str, Any]]:
+    try:
+        if folder.result.exists():
+            return [phase.model_dump() for phase in RunResult.load(folder.result).phases]
+        numbers = [int(path.stem.partition("-")[2]) for path in folder.path.glob("phase-*.pt")]
+        return list(read_tensors(folder.checkpoint(max(numbers)), "checkpoint")["results"])
+    except ValueError:  # none yet, or a damaged file, which resuming deals with
+        return []

@@ -1,0 +1,57 @@
+"""From an entry of a study's `methods` to its Learner."""
+
+from collections.abc import Collection
+
+from ..errors import InputError, suggest
+from ..learners.command import Command
+from ..learners.learner import Learner
+from ..learners.method_code import current_method
+from ..learners.trained import Trained
+from .matrices import Matrices
+from .spec import MethodSpec, Study
+
+_MEMORY = {"memory", "memory_per_class"}  # two ways to say one thing
+
+
+def make_learner(spec: MethodSpec, study: Study, matrices: Matrices) -> Learner:
+    if spec.command:
+        return Command(
+            arguments=tuple(spec.command),
+            dataset=matrices.ref,
+            base=study.folder,
+            cwd=spec.cwd,
+            code=None if spec.code is None else tuple(spec.code),
+            env=spec.env,
+            timeout=spec.timeout,
+        )
+    assert spec.method is not None
+    # The study's [set] reaches the methods that have the setting, under their own `set`.
+    known = set(_settings_of(spec)) - (_MEMORY if spec.set.keys() & _MEMORY else set())
+    common = {key: value for key, value in study.set.items() if key in known}
+    return Trained(
+        method=spec.method,
+        dataset=matrices.ref,
+        recipe=spec.recipe or study.recipe,
+        settings=common | spec.set,
+        distances=spec.distances and (matrices.find(spec.distances) or matrices.stand_in()),
+        download=study.download,
+        skip_unreadable=study.skip_unreadable,
+    )
+
+
+def check_common_settings(study: Study) -> None:
+    known = {key for spec in study.methods for key in _settings_of(spec)}
+    for key in sorted(study.set.keys() - known):
+        raise InputError(f"[set]: none of the methods has a setting {key!r}.{suggest(key, known)}")
+
+
+def _settings_of(spec: MethodSpec) -> Collection[str]:
+    if spec.method is None:
+        return ()
+    try:
+        return current_method(spec.method).recipe_type.model_fields
+    except InputError as error:
+        raise InputError(
+            f"{error} For a program of your own, give its `command`; to train it elsewhere, use "
+            "--plan."
+        ) from error
