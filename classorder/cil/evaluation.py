@@ -54,8 +54,8 @@ class Guesses:
 @torch.no_grad()
 def evaluate(method: Method, test: Feed, seen: int) -> Guesses:
     rows = ((test.labels >= 0) & (test.labels < seen)).nonzero().flatten()
-    best = [best_guesses(method, batch.inputs, seen) for batch in test.in_order(rows)]
-    return Guesses(test.labels[rows], torch.cat(best))
+    best = test.outputs(lambda inputs: best_guesses(method, inputs, seen), rows)
+    return Guesses(test.labels[rows], torch.cat(list(best)))
 
 
 def best_guesses(method: Method, inputs: Tensor, seen: int) -> Tensor:

@@ -1,6 +1,6 @@
 """What a method has learnt, apart from how it learns: all that a checkpoint holds."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
@@ -11,6 +11,8 @@ from .heads import Head, LinearHead
 
 class Model(nn.Module):
     head: Any
+    # Rounding swamps a loss that holds features still, since their change is smaller than it.
+    _later_phases_bear_bfloat16: ClassVar[bool] = False
 
     def __init__(self, recipe: Recipe, backbone: Backbone, classes: int) -> None:
         super().__init__()

@@ -1,7 +1,7 @@
 """One phase, as a method sees it: the data it may read, and the way to train on it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -65,8 +65,7 @@ class Phase:
         """`function` of these images, unaugmented, in evaluation mode and without gradients."""
         self._method.eval()
         with torch.no_grad():
-            batches = self._feed.in_order(self._readable(rows))
-            return torch.cat([function(batch.inputs) for batch in batches])
+            return torch.cat(list(self._feed.outputs(function, self._readable(rows))))
 
     def unit_features(self, rows: Tensor) -> Tensor:
         """The backbone's features of these images, scaled to length 1."""
@@ -94,7 +93,10 @@ class Phase:
         method, rows = self._method, self._readable(rows)
         schedule = schedule or method.recipe.schedule(self.number)
         seed = derive_seed(self._seed, self.number, self._stages.count)
-        identity = None if _shared_as is None else (_shared_as, rows, schedule, seed, self.seen)
+        how, identity = self._stage_acceleration(), None
+        if _shared_as is not None:
+            inputs = method.recipe.network_and_inputs()
+            identity = _shared_as, rows, schedule, seed, self.seen, inputs
         self._stages.run(
             method,
             identity,
@@ -106,14 +108,25 @@ class Phase:
                 schedule,
                 seed=seed,
                 description=f"Phase {self.number}",
-                acceleration=self._acceleration,
+                acceleration=how,
                 hooks=hooks,
                 resume=resume,
                 save=save,
             ),
+            how,
+            self._acceleration,
         )
         method.eval()
         reseed(seed, "after")
+
+    def _stage_acceleration(self) -> Acceleration:
+        """bfloat16 only where it was measured to keep the gradient (benchmarks/precision.py)."""
+        method = self._method
+        is_measured = type(method).__module__.startswith(f"{__package__}.methods.")
+        is_safe = not self.old or (is_measured and method._later_phases_bear_bfloat16)
+        if is_safe or method.recipe.precision == "bfloat16":
+            return self._acceleration
+        return replace(self._acceleration, bfloat16=False)
 
     def _readable(self, rows: Tensor) -> Tensor:
         rows = rows.cpu()

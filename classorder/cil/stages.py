@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..hashing import digest
-from ..training.acceleration import compile_seconds
+from ..training.acceleration import Acceleration, as_run, compile_seconds
 from ..training.fit import Snapshot
 from .checkpoints import read_if_sound, write_tensors
 from .model import Model
@@ -36,34 +36,52 @@ class Stages:
         self.saved = read_if_sound(progress, "progress").get("stages", [])
         self.finished: list[dict[str, Any]] = []
         self.earlier_seconds = 0.0  # spent on this phase by another process
+        self.compiled = self.bfloat16 = False  # whether any of its training was
 
     @property
     def count(self) -> int:
         return len(self.finished)
 
-    def run(self, method: Model, identity: object, train: Train) -> None:
+    def run(
+        self, method: Model, identity: object, train: Train, how: Acceleration, most: Acceleration
+    ) -> None:
+        """`how` is this stage's acceleration, and `most` is the run's."""
         shared = None
         if self.shared and identity is not None:
-            shared = self.shared / f"{digest((self.context, identity, network_state(method)))}.pt"
+            name = digest((self.context, identity, how, network_state(method)))
+            shared = self.shared / f"{name}.pt"
         stage: dict[str, Any] = {"seconds": 0.0}
         if self.count < len(self.saved):
-            stage = self.saved[self.count]
+            # The first release trained every stage in one way, and recorded it nowhere.
+            stage = {"compiled": most.compiled, "bfloat16": most.bfloat16} | self.saved[self.count]
         if "weights" not in stage and shared:
             stage = read_if_sound(shared, "stage") or stage
         self.earlier_seconds += stage["seconds"]
         if "weights" in stage:
             method.load_state_dict(method.state_dict() | stage["weights"])
-            self.finished.append(stage)
+            self._finish(stage)
             return
 
         started = clock() - stage["seconds"]
 
+        def record() -> dict[str, Any]:
+            return {
+                "seconds": clock() - started,
+                "compiled": as_run(how).compiled or stage.get("compiled", False),
+                "bfloat16": how.bfloat16 or stage.get("bfloat16", False),
+            }
+
         def save(snapshot: Snapshot) -> None:
-            current = {"snapshot": snapshot, "seconds": clock() - started}
+            current = {"snapshot": snapshot, **record()}
             write_tensors(self.progress, "progress", {"stages": [*self.finished, current]})
 
         train(stage.get("snapshot"), save)
-        seconds = clock() - started
-        self.finished.append({"weights": copy.deepcopy(method.state_dict()), "seconds": seconds})
+        done = record()
+        self._finish({"weights": copy.deepcopy(method.state_dict()), **done})
         if shared:
-            write_tensors(shared, "stage", {"weights": network_state(method), "seconds": seconds})
+            write_tensors(shared, "stage", {"weights": network_state(method), **done})
+
+    def _finish(self, stage: dict[str, Any]) -> None:
+        self.finished.append(stage)
+        self.compiled |= stage["compiled"]
+        self.bfloat16 |= stage["bfloat16"]

@@ -2,22 +2,26 @@
 
 import shutil
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.util import find_spec
 
 import torch
 from torch import Tensor, nn
 
+from ..progress import log
 from .device import has_bfloat16
 from .recipe import Recipe
 
 # Compiling pays only for long training on CUDA; on a CPU it gained nothing (docs/speed.md). The
 # rule counts work rather than timing it, so that a resumed run decides as the first attempt did.
 CUDA_STEPS = 10_000
+# A study's worker meets several networks and modes; past torch's limit of 8 they run eagerly.
+RECOMPILE_LIMIT = 64
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class Acceleration:
 
 EAGER = Acceleration()
 _current = ContextVar("acceleration", default=EAGER)
+_compiler_failed = threading.Event()
 
 
 def choose_acceleration(
@@ -44,7 +49,7 @@ def choose_acceleration(
     return Acceleration(
         compiled=compiled,
         cuda_graphs=recipe.compile == "graphs" and device.type == "cuda",
-        bfloat16=recipe.precision == "auto" and has_bfloat16(device),
+        bfloat16=recipe.precision != "float32" and has_bfloat16(device),
     )
 
 
@@ -63,11 +68,18 @@ def accelerated(acceleration: Acceleration) -> Iterator[None]:
 def run_layers(layers: nn.Module, inputs: Tensor) -> Tensor:
     """Only these layers are compiled and cast, so heads may change and losses stay in float32."""
     how = _current.get()
-    call = _compiled_call(how.cuda_graphs) if how.compiled else _call
+    call = _compiled_or_eager if as_run(how).compiled else _call
     if not how.bfloat16:
         return call(layers, inputs)
     with torch.autocast(inputs.device.type, torch.bfloat16):
         return call(layers, inputs).float()
+
+
+def as_run(acceleration: Acceleration) -> Acceleration:
+    """Once compilation has failed, this process does without it."""
+    if _compiler_failed.is_set():
+        return replace(acceleration, compiled=False, cuda_graphs=False)
+    return acceleration
 
 
 def compile_seconds() -> float:
@@ -83,12 +95,36 @@ def _call(layers: nn.Module, inputs: Tensor) -> Tensor:
     return outputs
 
 
+def _compiled_or_eager(layers: nn.Module, inputs: Tensor) -> Tensor:
+    try:
+        compiled = _compiled_call(_current.get().cuda_graphs)
+        # Torch keeps these settings for each thread, so they are made at every call. The second
+        # compiles the backward pass now, where a failure can be caught.
+        limit = max(torch._dynamo.config.recompile_limit, RECOMPILE_LIMIT)
+        with (
+            torch._dynamo.config.patch(recompile_limit=limit),
+            torch._functorch.config.patch(force_non_lazy_backward_lowering=True),
+        ):
+            return compiled(layers, inputs)
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:  # those of torch, Triton and the C compiler share no base class
+        inner = getattr(error, "inner_exception", error)
+        cause = f"{type(inner).__name__}: {inner}".splitlines()[0]
+    outputs = _call(layers, inputs)  # a fault of the network itself is raised here
+    _compiler_failed.set()
+    log.warning(
+        "Compilation failed (%s), so training goes on without it. It needs a C++ compiler, "
+        "Python's headers and, on CUDA, a card that Triton supports. --set compile=false skips "
+        "the attempt.",
+        cause,
+    )
+    return outputs
+
+
 @cache
 def _compiled_call(cuda_graphs: bool) -> Callable[[nn.Module, Tensor], Tensor]:
-    # A study's worker meets several networks and modes; past torch's limit of 8 they run eagerly.
-    compiled = torch.compile(_call, dynamic=False, mode="reduce-overhead" if cuda_graphs else None)
-    torch._dynamo.config.recompile_limit = max(torch._dynamo.config.recompile_limit, 64)
-    return compiled
+    return torch.compile(_call, dynamic=False, mode="reduce-overhead" if cuda_graphs else None)
 
 
 def _can_compile(device: torch.device) -> bool:

@@ -4,11 +4,14 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from ..errors import InputError
 from .recipe import Recipe
 
 LUMA = (0.299, 0.587, 0.114)
+WIDEST_CROP = 4 / 3
+CROP_ATTEMPTS = 10
 
 
 class Transform:
@@ -36,6 +39,8 @@ class Transform:
         if stored.ndim == 2:
             return stored
         size = crop_shape(self.recipe, *stored.shape[1:3])
+        if least_area := self.recipe.crop_area:
+            stored = resized_crop(stored, random_boxes(stored, least_area), size)
         images = random_crop(stored, size, self.recipe.padding, self.fill, self.flip)
         images = images.permute(0, 3, 1, 2)
         if amount := self.recipe.jitter:
@@ -84,6 +89,39 @@ def random_crop(
     rows = rows + height * torch.arange(count, device=device)[:, None]
     pixels = (width * rows)[:, :, None] + columns[:, None, :]
     return stored.reshape(-1, 3).index_select(0, pixels.flatten()).view(count, *size, 3)
+
+
+def random_boxes(stored: Tensor, least_area: float) -> Tensor:
+    """(n, 4): top, left, height and width, drawn as torchvision's RandomResizedCrop draws them.
+
+    Each is the first of ten attempts that fits in the image, or else the whole image.
+    """
+    count, height, width, _ = stored.shape
+    area, shape = torch.rand(2, count, CROP_ATTEMPTS + 1, device=stored.device)
+    area = height * width * (least_area + (1 - least_area) * area)
+    ratio = WIDEST_CROP ** (2 * shape - 1)
+    heights, widths = ((area * ratio**power).sqrt().round().clamp(min=1) for power in (-1, 1))
+    heights[:, -1].fill_(height)
+    widths[:, -1].fill_(width)
+    first = ((heights <= height) & (widths <= width)).float().argmax(1, keepdim=True)
+    heights, widths = heights.gather(1, first), widths.gather(1, first)
+    tops = (torch.rand_like(heights) * (height - heights + 1)).floor()
+    lefts = (torch.rand_like(widths) * (width - widths + 1)).floor()
+    return torch.cat([tops, lefts, heights, widths], dim=1)
+
+
+def resized_crop(stored: Tensor, boxes: Tensor, size: tuple[int, int]) -> Tensor:
+    """Each (h, w, 3) image's box, resized bilinearly to `size`."""
+
+    def samples(axis: int) -> Tensor:
+        start, length = boxes[:, axis, None], boxes[:, axis + 2, None]
+        centres = (torch.arange(size[axis], device=stored.device) + 0.5) * length / size[axis]
+        inside = start + centres.clamp(min=0.5).minimum(length - 0.5)
+        return 2 * inside / stored.shape[axis + 1] - 1
+
+    grid = torch.stack(torch.broadcast_tensors(samples(1)[:, None], samples(0)[:, :, None]), dim=3)
+    images = F.grid_sample(stored.permute(0, 3, 1, 2).float(), grid, align_corners=False)
+    return images.round_().byte().permute(0, 2, 3, 1)
 
 
 def rotations(inputs: Tensor, count: int = 4) -> Tensor:

@@ -7,11 +7,25 @@ import re
 import torch
 
 from ..errors import InputError
+from ..progress import warn_once
+
+CANNOT_START = (
+    "There is a GPU, but CUDA cannot start. Usually the driver is older than this torch needs: "
+    "compare nvidia-smi's CUDA version with torch.version.cuda, and install a torch that fits."
+)
 
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
     """`auto` is CUDA, then Apple's MPS, then the CPU. A named device that is absent is an error."""
     name = str(name).strip().lower()
+    # device_count asks the driver's tools, which also list cards that this torch cannot start.
+    cannot_start = name.startswith(("auto", "cuda")) and (
+        torch.cuda.device_count() and not torch.cuda.is_available()
+    )
+    if cannot_start and name != "auto":
+        raise InputError(f"Device {name!r} is not available. {CANNOT_START} Or use --device cpu.")
+    if cannot_start:
+        warn_once(f"{CANNOT_START} Going on without the GPU.")
     if name == "auto":
         has_mps = torch.backends.mps.is_available()
         name = "cuda" if torch.cuda.is_available() else "mps" if has_mps else "cpu"

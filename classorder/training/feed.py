@@ -1,7 +1,8 @@
 """Batches of one split: from the device when it fits there, and otherwise streamed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,13 @@ import torch
 from torch import Tensor
 
 from ..datasets.dataset import Split
+from ..errors import InputError
+from ..progress import log
 from .augment import Transform
 
 RESIDENT_BYTES = 1 << 30  # on the CPU and MPS; on CUDA, a quarter of the free memory
 PIXELS_PER_EVALUATION = 1 << 18
-PIXELS_PER_CUDA_EVALUATION = 1 << 23
+PIXELS_PER_CUDA_EVALUATION = 1 << 21
 
 
 class Batch(NamedTuple):
@@ -31,7 +34,12 @@ class Feed:
         room = torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else RESIDENT_BYTES
         self.resident: Tensor | None = None
         if split.inputs.nbytes <= room:
-            self.resident = torch.from_numpy(split.read(np.arange(len(self.labels)))).to(device)
+            stored = torch.from_numpy(split.read(np.arange(len(self.labels))))
+            with suppress(torch.OutOfMemoryError):  # another run took the room meanwhile
+                self.resident = stored.to(device)
+        budget = PIXELS_PER_CUDA_EVALUATION if device.type == "cuda" else PIXELS_PER_EVALUATION
+        pixels = int(np.prod(split.inputs.shape[1:3]))
+        self.eval_batch_size = transform.recipe.eval_batch_size or max(8, budget // pixels)
 
     def batches(self, plan: Sequence[Tensor], *, augment: bool) -> Iterator[Batch]:
         """One batch for each tensor of row numbers in `plan`."""
@@ -51,10 +59,24 @@ class Feed:
     def in_order(self, rows: Tensor | None = None) -> Iterator[Batch]:
         """The rows (by default, all) once, unaugmented."""
         rows = torch.arange(len(self.labels)) if rows is None else rows
-        on_cuda = self.device.type == "cuda"
-        budget = PIXELS_PER_CUDA_EVALUATION if on_cuda else PIXELS_PER_EVALUATION
-        pixels = int(np.prod(self.split.inputs.shape[1:3]))
-        return self.batches(torch.split(rows, max(8, budget // pixels)), augment=False)
+        return self.batches(torch.split(rows, self.eval_batch_size), augment=False)
+
+    def outputs(self, function: Callable[[Tensor], Tensor], rows: Tensor) -> Iterator[Tensor]:
+        """`function` of each batch of `in_order`. Where memory runs out, the batches are halved."""
+        while True:
+            try:
+                for batch in self.in_order(rows):
+                    yield function(batch.inputs)
+                    rows = rows[len(batch.labels) :]
+                return
+            except torch.OutOfMemoryError as error:
+                self.eval_batch_size = min(self.eval_batch_size, len(rows)) // 2
+                if not self.eval_batch_size:
+                    raise InputError(
+                        "The device has no memory left to test even one image. Run less on it at "
+                        "once (--workers), or use --device cpu."
+                    ) from error
+                log.info("Out of memory: going on with eval_batch_size=%d.", self.eval_batch_size)
 
     def _streamed(self, plan: Sequence[Tensor]) -> Iterator[Tensor]:
         """Read each batch while the one before it is in use."""

@@ -1,8 +1,10 @@
 """The one training loop, shared by the proxies and by every method."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import torch
@@ -62,14 +64,14 @@ def fit(
     done = 0
     if resume:
         model.load_state_dict(resume["model"])
-        groups = optimizer.state_dict()["param_groups"]  # this device's, not the snapshot's
-        optimizer.load_state_dict({"state": resume["optimizer"], "param_groups": groups})
+        fresh = optimizer.state_dict()  # its groups are this device's, not the snapshot's
+        optimizer.load_state_dict(fresh | {"state": fresh["state"] | resume["optimizer"]})
         done = resume["steps"]
     # An odd-sized batch runs eagerly: compiling for its shape would cost more than it saves.
     odd_sized = replace(acceleration, compiled=False)
     saved_at = time.monotonic()
 
-    with seeded(device, seed):
+    with seeded(device, seed), _memory_explained(description, schedule.batch_size):
         per_epoch = len(hooks.sampler(rows, schedule.batch_size))
         total = per_epoch * schedule.epochs
         drops = [round(milestone * total) for milestone in schedule.milestones]
@@ -131,9 +133,14 @@ def make_optimizer(
     if schedule.optimizer == "adam":
         return torch.optim.Adam(groups, fused=fused or None)
     nesterov = schedule.nesterov and schedule.momentum > 0
-    return torch.optim.SGD(
+    sgd = torch.optim.SGD(
         groups, momentum=schedule.momentum, nesterov=nesterov, fused=fused or None
     )
+    if fused and schedule.momentum:
+        # Fused SGD makes these only at its first step, and fails if a gradient first comes later.
+        for parameter in chain(*members.values()):
+            sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    return sgd
 
 
 def set_training_mode(model: nn.Module, freeze_bn: bool) -> None:
@@ -142,6 +149,17 @@ def set_training_mode(model: nn.Module, freeze_bn: bool) -> None:
     for name, module in model.named_modules():
         if freeze_bn and name.startswith("backbone.") and isinstance(module, nn.BatchNorm2d):
             module.eval()
+
+
+@contextmanager
+def _memory_explained(description: str, batch_size: int) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise InputError(
+            f"{description}: the device ran out of memory, training on batches of {batch_size}. "
+            "Run less on it at once (--workers), or lower batch_size, which changes the results."
+        ) from error
 
 
 def _snapshot(

@@ -6,7 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    model_serializer,
+)
 from pydantic import NonNegativeFloat as Weight
 from pydantic import NonNegativeInt as Count
 from pydantic import PositiveFloat as Rate
@@ -18,6 +25,7 @@ from ..progress import log
 
 BUILTIN = Path(__file__).parent / "recipes"
 DEFAULT = "quick"
+_ADDED = ("freeze", "crop_area", "input_size")  # since the first release
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 BatchSize = Annotated[int, Field(ge=2)]
@@ -55,8 +63,11 @@ class Recipe(BaseModel):
 
     network: str = "quick"
     last_relu: bool = True
+    freeze: bool = False  # train on the cached embeddings of the pretrained network
     image_size: Annotated[int, Field(ge=4, le=1024)] | None = None
     crop_size: Size | None = None
+    crop_area: Annotated[float, Field(gt=0, le=1)] | None = None
+    input_size: Annotated[int, Field(ge=4, le=1024)] | None = None  # resized inside the network
     padding: Annotated[int, Field(ge=0, le=256)] = 4
     pad_with: Literal["black", "mean"] = "black"
     flip: bool = True
@@ -86,8 +97,15 @@ class Recipe(BaseModel):
     freeze_bn: bool = False
     shots: Size | None = None
 
-    precision: Literal["auto", "float32"] = "auto"
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
     compile: Literal["auto", "graphs"] | bool = "auto"
+    # Never stored, so that a run which ran out of memory can go on with a smaller one.
+    eval_batch_size: Size | None = Field(default=None, exclude=True)
+
+    @model_serializer(mode="wrap")
+    def _without_unused_additions(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Stored work is named by a hash of these values, so a later key appears only if used."""
+        return {key: value for key, value in dump(self).items() if value or key not in _ADDED}
 
     def needs(self) -> list[Need]:
         """Keys that count only under a condition."""
@@ -107,6 +125,12 @@ class Recipe(BaseModel):
         }
         later.setdefault("head_lr", later.get("lr", self.lr))
         return replace(first, freeze_bn=self.freeze_bn, **later)
+
+    def network_and_inputs(self) -> dict[str, Any]:
+        """The values that decide a stage's training, besides its schedule, rows and precision."""
+        others = (*Schedule.__annotations__, "shots", "precision", "compile", "eval_batch_size")
+        keys = (key for key in Recipe.model_fields if key.removeprefix("later_") not in others)
+        return {key: getattr(self, key) for key in keys}
 
 
 R = TypeVar("R", bound=Recipe)

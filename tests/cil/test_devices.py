@@ -1,14 +1,12 @@
-"""One training step of every method away from the CPU: on meta tensors, and on CUDA."""
-
-import copy
+"""Every method away from the CPU: a step on meta tensors, and gradients and runs on CUDA."""
 
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
-from toys import SMALL, brief, colours, numbers, order_of, start
+from toys import SMALL, brief, colours, order_of, start
 
-from classorder import run_order
+from classorder import load_model, run_order
 from classorder.cil import phase as phase_module
 from classorder.cil.registry import METHODS
 from classorder.training.augment import Transform
@@ -22,7 +20,7 @@ CASES = [
         "eeil",
         {"gradient_noise": 0.1, "distill_new": True, "distill_per_phase": True, "jitter": 0.2},
     ),
-    ("wa", {"clip_weights": True}),
+    ("wa", {"clip_weights": True, "crop_area": 0.08}),
     ("spb", {"triplet_weight": 1, "extra_views": "strong"}),
     ("spb-i", {"learner": "contrastive"}),
     ("topic", {"anchor": "variance"}),
@@ -102,30 +100,96 @@ def test_the_meta_check_catches_a_fault(tmp_path, monkeypatch, fault):
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
 
+@pytest.fixture
+def without_tf32(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+
+
+def flat(tensors):
+    return torch.cat([tensor.detach().cpu().flatten() for tensor in tensors])
+
+
+def assert_near(found, expected, tolerance):
+    """Relative to each vector's own length, so that a small one cannot hide in the tolerance."""
+    assert len(found) == len(expected) > 0
+    for one, other in zip(found, expected, strict=True):
+        assert other.norm() > 0
+        assert (one - other).norm() <= tolerance * other.norm()
+
+
+def gradients(tmp_path, monkeypatch, name, device, fault=None):
+    """Those of each stage of phase 2, with the weights moved so that every penalty counts."""
+    method, phase = second_phase(tmp_path, name, {})
+    with torch.no_grad():
+        for parameter in method.parameters():
+            parameter += 0.01 * torch.randn_like(parameter)
+    inputs, found = torch.randn(8, 3, 8, 8), []
+    if fault:
+        fault(phase)
+
+    def one_gradient(model, loss, feed, rows, schedule, **_):
+        set_training_mode(model, schedule.freeze_bn)
+        model.zero_grad()
+        loss(Batch(inputs.to(device), torch.tensor([2, 3] * 4, device=device))).backward()
+        found.append(flat(p.grad for p in model.parameters() if p.grad is not None))
+
+    move(method, phase, device)
+    with monkeypatch.context() as patch:
+        patch.setattr(phase_module, "fit", one_gradient)
+        method.train_phase(phase)
+    return found
+
+
+def changes(out, name, device, **settings):
+    """What phases 2 and 3 add to the weights. Nothing is drawn from the device's generator."""
+    steady = {"padding": 0, "flip": False, "optimizer": "sgd", "later_optimizer": "sgd"}
+    settings = SMALL | brief(name) | steady | {"precision": "float32"} | settings
+    order, data = order_of("ab", "cd", "ef"), colours("abcdef", 16, noise=120)
+    run_order(order, dataset=data, method=name, settings=settings, device=device, out=out)
+    models = [load_model(out, phase=number, device="cpu").method for number in (1, 2, 3)]
+    return list(torch.stack([flat(model.parameters()) for model in models]).diff(dim=0))
+
+
+@pytest.mark.parametrize("name", ["wa", "spb"])
+def test_the_gradient_check_catches_a_wrong_teacher(tmp_path, monkeypatch, name):
+    sound = gradients(tmp_path, monkeypatch, name, "cpu")
+    assert_near(gradients(tmp_path, monkeypatch, name, "cpu"), sound, 1e-3)
+    faulty = gradients(tmp_path, monkeypatch, name, "cpu", lambda phase: phase.previous.train())
+    with pytest.raises(AssertionError):
+        assert_near(faulty, sound, 1e-3)
+
+
+def test_the_run_check_allows_rounding_and_catches_a_fault_in_later_phases(tmp_path):
+    sound = changes(tmp_path / "sound", "spb", "cpu")
+    rounded = changes(tmp_path / "rounded", "spb", "cpu", std=(58.40001, 57.1, 57.4))
+    assert_near(rounded, sound, 0.05)
+    with pytest.raises(AssertionError):
+        assert_near(changes(tmp_path / "faulty", "spb", "cpu", freeze_bn=False), sound, 0.05)
+
+
 @needs_cuda
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", METHODS)
-def test_a_step_on_cuda_is_the_cpus(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    method, phase = second_phase(tmp_path, name, {"optimizer": "sgd", "later_optimizer": "sgd"})
-    inputs, labels, outcomes = torch.randn(8, 3, 8, 8), torch.tensor([2, 3] * 4), []
-    for device in ("cpu", "cuda"):
-        model = copy.deepcopy(method)
-        move(model, phase, device)
-        optimizer = make_optimizer(model, model.recipe.schedule(2), torch.device(device))
-        batch = Batch(inputs.to(device), labels.to(device))
-        loss = step(lambda b, m=model: m.loss(b, phase), batch, optimizer, phase_module.PLAIN, 0)
-        outcomes.append((loss, model.state_dict()))
-    torch.testing.assert_close(*outcomes, check_device=False, rtol=1e-3, atol=1e-4)
+def test_gradients_on_cuda_are_the_cpus(tmp_path, monkeypatch, without_tf32, name):
+    expected = gradients(tmp_path, monkeypatch, name, "cpu")
+    assert_near(gradients(tmp_path, monkeypatch, name, "cuda"), expected, 1e-3)
 
 
 @needs_cuda
 @pytest.mark.gpu
-@pytest.mark.parametrize(
-    ("name", "compile"), [*((name, False) for name in METHODS), ("wa", True), ("wa", "graphs")]
-)
-def test_a_whole_run_on_cuda(name, compile):
-    settings = SMALL | brief(name) | {"epochs": 15, "compile": compile}
-    result = run_order(ORDER, dataset=colours(counts=32), method=name, settings=settings)
-    assert numbers(result)["phases"][0]["device"] == torch.cuda.get_device_name()
-    assert result.phases[0].accuracy == 100
+@pytest.mark.parametrize("name", METHODS)
+def test_later_phases_on_cuda_are_the_cpus(tmp_path, without_tf32, name):
+    expected = changes(tmp_path / "cpu", name, "cpu")
+    assert_near(changes(tmp_path / "cuda", name, "cuda"), expected, 0.05)
+
+
+@needs_cuda
+@pytest.mark.gpu
+@pytest.mark.parametrize("compile", [False, True, "graphs"])
+def test_every_phase_learns_on_cuda_at_its_default_precision(compile):
+    settings = SMALL | {"epochs": 15, "compile": compile}
+    order, data = order_of("ab", "cd", "ef"), colours("abcdef", 32)
+    result = run_order(order, dataset=data, method="icarl", settings=settings, device="cuda")
+    for phase in result.phases:
+        assert (phase.device, phase.compiled) == (torch.cuda.get_device_name(), bool(compile))
+        assert phase.accuracy == 100

@@ -159,6 +159,7 @@ def test_shared_training_gives_what_separate_training_gives(tmp_path):
         *(("replay", {key: False}) for key in ("distill", "finetune", "flip", "last_relu")),
         ("replay", {"temperature": 3}),
         ("replay", {"memory": 12}),
+        ("replay", {"crop_area": 0.5}),
         ("spb", {"weights": "none"}),
         ("spb", {"learn_eta": False}),
         ("lwf-e", {"triplet_margin": 1}),

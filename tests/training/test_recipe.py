@@ -21,7 +21,7 @@ def test_every_recipe_resolves_for_every_method():
     [  # rates, the epochs at which they drop, epochs, batch size, weight decay: as in the papers
         ("he2022", "wa", 2, (0.005, 0.005, [49, 63], 70, 128, 2e-4)),
         ("he2022", "spb", 2, (1e-3, 1e-2, [42], 70, 128, 2e-4)),
-        ("cifar100-resnet32", "icarl", 2, (2, 2, [49, 63], 70, 128, 1e-5)),
+        ("cifar100-resnet32", "icarl", 2, (2, 2, [49, 63], 70, 128, 2e-5)),
         ("cifar100-resnet32", "spb-i", 1, (0.1, 0.1, [80, 120], 160, 128, 5e-4)),
         ("cifar100-resnet32", "spb-i", 2, (1e-3, 1e-2, [30], 50, 128, 5e-4)),
         ("cifar100-resnet32", "lucir", 2, (0.1, 0.1, [80, 120], 160, 128, 5e-4)),
@@ -38,6 +38,16 @@ def test_published_schedules(recipe, method, phase, expected):
     s = resolved(method, recipe).schedule(phase)
     drops = [round(fraction * s.epochs, 3) for fraction in s.milestones]
     assert (s.lr, s.head_lr, drops, s.epochs, s.batch_size, s.weight_decay) == expected
+
+
+def test_the_recipes_that_follow_lucir_sdc_and_topic_have_a_random_resized_crop():
+    resizing = [name for name in builtin_recipes() if resolved("lucir", name).crop_area == 0.08]
+    assert resizing == ["cub200", "flowers102", "imagenet-1k", "imagenet-subset", "mini-imagenet"]
+
+
+def test_icarl_pads_with_the_mean_as_its_source_does_but_not_on_lucirs_schedule():
+    assert resolved("icarl", "cifar100-resnet32").pad_with == "mean"
+    assert resolved("icarl", "cifar100-lucir").pad_with == "black"
 
 
 def test_settings_as_people_type_them():

@@ -6,6 +6,7 @@ from ..phase import Phase
 
 class Joint(Method):
     name = "joint"
+    _later_phases_bear_bfloat16 = True
 
     def train_phase(self, phase: Phase) -> None:
         phase.fit(self.loss, phase.rows, _shared_as="cross-entropy")

@@ -49,6 +49,7 @@ class Replay(Method):
     name = "replay"
     recipe_type: ClassVar[type[ReplayRecipe]] = ReplayRecipe
     recipe: ReplayRecipe
+    _later_phases_bear_bfloat16 = True
 
     def check(self, counts: Sequence[Sequence[int]], shape: tuple[int, ...]) -> None:
         total = sum(len(phase) for phase in counts)
