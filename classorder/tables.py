@@ -1,19 +1,23 @@
-"""CSV files as people save them, and as spreadsheets can safely open them."""
+"""Tables as people save them, and CSV files that spreadsheets can safely open."""
 
 import csv
 import io
 import math
 import re
+import warnings
+import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import islice
+from pathlib import Path
 
 from .errors import InputError
 from .files import PathLike, existing_file, read_text, write_text
 from .limits import MAX_TABLE_BYTES
-from .progress import log
+from .progress import log, warn_once
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 # A tie goes to the first: commas also turn up inside numbers and names.
 _SEPARATORS = "\t;,|"
 _FORMULA = re.compile(r"'*[=+\-@]")
@@ -33,17 +37,23 @@ class Row(list[str]):
 
 
 def read_rows(path: PathLike) -> list[Row]:
-    """The rows of a table, header first, with trimmed cells. Rows may differ in length.
+    """The rows of a CSV or .xlsx file, header first, with trimmed cells. They may differ in length.
 
     The separator is a comma, semicolon, tab or bar. Empty rows, empty columns at either side and
     title rows above the header are left out. There is always at least one row.
     """
-    if existing_file(path).stat().st_size > MAX_TABLE_BYTES:
-        raise InputError(
-            f"{path}: is larger than {MAX_TABLE_BYTES >> 20} MB, the limit for a CSV file. "
-            "Save large arrays as .npz."
-        )
-    text = re.sub(r"\Asep=.\n", "\n", read_text(path, MAX_TABLE_BYTES))  # Excel's hint
+    return parse_rows(table_text(path), path)
+
+
+def table_text(path: PathLike) -> str:
+    """A text file's content, or the first sheet of an .xlsx file as CSV."""
+    _check_size(path, existing_file(path).stat().st_size)
+    if Path(path).suffix.lower() == ".xlsx":
+        return _csv_text(_sheet(path))
+    return re.sub(r"\Asep=.\n", "\n", read_text(path, MAX_TABLE_BYTES))  # Excel's hint
+
+
+def parse_rows(text: str, path: PathLike) -> list[Row]:
     try:
         separator = max(_SEPARATORS, key=lambda separator: _regular_rows(text, separator))
         reader = csv.reader(
@@ -97,6 +107,10 @@ def write_rows(path: PathLike, rows: Iterable[Iterable[object]]) -> None:
     Text that a spreadsheet would run as a formula gets a leading apostrophe, so pass numbers as
     numbers.
     """
+    write_text(path, _csv_text(rows))
+
+
+def _csv_text(rows: Iterable[Iterable[object]]) -> str:
     text = io.StringIO()
     plain = csv.writer(text, lineterminator="\n")
     quoted = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL)
@@ -105,7 +119,42 @@ def write_rows(path: PathLike, rows: Iterable[Iterable[object]]) -> None:
         # Quoted, so that no spreadsheet splits a name at another separator.
         risky = any(isinstance(c, str) and re.search(r"[\t;|]", c) for c in cells)
         (quoted if risky else plain).writerow(cells)
-    write_text(path, text.getvalue())
+    return text.getvalue()
+
+
+def _sheet(path: PathLike) -> list[list[str]]:
+    """The first sheet's cells, with a formula's last result. Numbers keep every digit."""
+    from openpyxl import load_workbook  # slow to import
+
+    rows, width = [], 0
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _check_size(path, sum(member.file_size for member in archive.infolist()))
+        with (
+            warnings.catch_warnings(action="ignore"),  # about styles that it does not know
+            closing(load_workbook(path, read_only=True, data_only=True)) as book,
+        ):
+            sheet, *others = book.worksheets
+            sheet.reset_dimensions()  # some programs record them wrongly
+            for cells in sheet.iter_rows(values_only=True):
+                rows.append(["" if cell is None else str(cell) for cell in cells])
+                width = max(width, len(cells))
+                _check_size(path, 8 * len(rows) * width)
+    except InputError:
+        raise
+    except Exception as error:  # zip, XML and openpyxl each have their own kinds
+        raise InputError(f"{path}: cannot be read as .xlsx ({error}). Save it as CSV.") from error
+    if others:
+        warn_once(f"{path}: only its first sheet is read, {sheet.title!r}.")
+    return [row + [""] * (width - len(row)) for row in rows]
+
+
+def _check_size(path: PathLike, size: int) -> None:
+    if size > MAX_TABLE_BYTES:
+        raise InputError(
+            f"{path}: is larger than {MAX_TABLE_BYTES >> 20} MB, the limit for a table. "
+            "Save large arrays as .npz."
+        )
 
 
 def _unescape(cell: str) -> str:

@@ -1,27 +1,23 @@
 """From what a user types after --dataset to a reference and a manifest. No image is opened."""
 
-import json
 import os
-from functools import cache
-from importlib.resources import files
 from pathlib import Path
 
 from ..errors import InputError, suggest
 from ..files import PathLike
+from .builtin import builtin_manifest, builtin_names
 from .dataset import Dataset
-from .manifest import Manifest, parse_manifest
+from .manifest import Manifest
 from .reference import DatasetRef
-
-_BUILTIN = files("classorder.manifests")
 
 
 def builtin_datasets() -> dict[str, str]:
     """Each built-in name, with a line that describes it."""
-    return {name: _builtin(name).description for name in _builtin_names()}
+    return {name: builtin_manifest(name).description for name in builtin_names()}
 
 
 def is_builtin(ref: DatasetRef) -> bool:
-    return ref.name in _builtin_names()
+    return ref.name in builtin_names()
 
 
 def resolve(dataset: PathLike | DatasetRef | Dataset, root: PathLike | None = None) -> DatasetRef:
@@ -39,16 +35,16 @@ def resolve(dataset: PathLike | DatasetRef | Dataset, root: PathLike | None = No
         dataset = from_torch(dataset)
     if isinstance(dataset, DatasetRef):
         return DatasetRef(name=dataset.name, root=absolute_root or dataset.root)
-    if isinstance(dataset, str) and dataset in _builtin_names():
+    if isinstance(dataset, str) and dataset in builtin_names():
         return DatasetRef(name=dataset, root=absolute_root)
     if str(dataset) and _absolute(dataset).exists():
         return DatasetRef(name=str(_absolute(dataset)), root=absolute_root)
-    for name in _builtin_names():
+    for name in builtin_names():
         if name.replace("-", "") == str(dataset).lower().replace("-", "").replace("_", ""):
             return DatasetRef(name=name, root=absolute_root)
     raise InputError(
         f"{dataset}: is neither a built-in data set nor a file or folder."
-        f"{suggest(str(dataset), _builtin_names())} See 'classorder list datasets'."
+        f"{suggest(str(dataset), builtin_names())} See 'classorder list datasets'."
     )
 
 
@@ -58,7 +54,7 @@ def load_manifest(
     """The manifest of a built-in name, manifest file, class list, folder, CSV or .npz file."""
     ref = resolve(dataset, root)
     if is_builtin(ref):
-        return _builtin(ref.name)
+        return builtin_manifest(ref.name)
     from .own.opening import open_own
 
     return open_own(ref).manifest
@@ -66,14 +62,3 @@ def load_manifest(
 
 def _absolute(path: PathLike) -> Path:
     return Path(path).expanduser().resolve()
-
-
-@cache
-def _builtin_names() -> tuple[str, ...]:
-    names = (file.name for file in _BUILTIN.iterdir())
-    return tuple(sorted(name.removesuffix(".json") for name in names if name.endswith(".json")))
-
-
-@cache
-def _builtin(name: str) -> Manifest:
-    return parse_manifest(json.loads((_BUILTIN / f"{name}.json").read_bytes()), name)

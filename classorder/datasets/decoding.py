@@ -14,11 +14,11 @@ from pathlib import Path
 from statistics import median_low
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from ..errors import DiskFullError, InputError, some
 from ..progress import log, progress_bar
+from .dataset import Split
 from .images import decode, longer_side
 from .source import TEST, TRAIN, FixedSplit, Sample, Source
 
@@ -92,15 +92,14 @@ def unreadable_error(source: Source, unreadable: Sequence[str]) -> InputError:
     )
 
 
-def require_both_splits(
-    source: object, classes: Sequence[str], train: NDArray[np.int64], test: NDArray[np.int64]
-) -> None:
-    for word, labels in (("training", train), ("test", test)):
+def require_every_class(source: object, classes: Sequence[str], **splits: Split) -> None:
+    for word, split in splits.items():
+        labels = split.labels
         absent = np.flatnonzero(np.bincount(labels, minlength=len(classes)) == 0).tolist()
         if absent:
             raise InputError(
                 f"{source}: no {word} sample of {some(classes[i] for i in absent)}. Every class "
-                "needs at least one training and one test sample: add some, or leave the class out."
+                "needs at least one sample in each split: add some, or leave the class out."
             )
 
 

@@ -16,7 +16,7 @@ from ..limits import MAX_ARRAY_BYTES, check_image_size
 from ..progress import progress_bar
 from .images import as_bytes, decode, longer_side
 from .reference import DatasetRef
-from .source import TEST, TRAIN, Sample
+from .source import TEST, TRAIN, VAL, Sample
 from .store import cache_folder
 
 _LARGEST_DEFAULT_SIDE = 256
@@ -26,6 +26,7 @@ def from_torch(
     train: Any,
     test: Any = None,
     *,
+    val: Any = None,
     classes: Sequence[str] | None = None,
     image_size: int | None = None,
     flip: bool = True,
@@ -35,10 +36,11 @@ def from_torch(
     An item is (input, label, ...). The input is a PIL image, an array or tensor of pixels (0 to
     255, or floats from 0 to 1) or an embedding. Each item is read once, so leave out random
     transforms. `classes` names the labels 0, 1, ...; the default is `train.classes`, if it exists.
-    Without `test`, a fixed fifth of each class is held out.
+    Without `test`, a fixed fifth of each class is held out. `val` is a validation set, on which
+    orders are chosen; without `test`, it serves as the test set.
     """
     check_image_size(image_size)
-    parts = {TRAIN: train} if test is None else {TRAIN: train, TEST: test}
+    parts = {TRAIN: train} | {k: p for k, p in ((TEST, test), (VAL, val)) if p is not None}
     if not all(
         hasattr(p, "__getitem__") and hasattr(p, "__len__") and len(p) for p in parts.values()
     ):
@@ -72,12 +74,13 @@ def from_torch(
             advance(1)
 
     arrays = {"images" if is_image else "features": values, "labels": np.array(labels)}
-    if test is not None:
-        arrays["split"] = np.repeat([TRAIN, TEST], [len(train), len(test)])
+    if len(parts) > 1:
+        arrays["split"] = np.repeat(list(parts), [len(part) for part in parts.values()])
     if (names := getattr(train, "classes", None) if classes is None else classes) is not None:
         arrays["classes"] = np.array([str(name) for name in names])
         by_id = {str(position): str(name) for position, name in enumerate(names)}
-        if by_id.keys() >= set(labels):
+        are_names = _array(train[0][1]).dtype.kind == "U" and set(labels) <= set(by_id.values())
+        if by_id.keys() >= set(labels) and not are_names:
             arrays["labels"] = np.array([by_id[label] for label in labels])
     about = {"name": type(train).__name__, "flip": flip, "image_size": side if is_image else None}
     digest = hashlib.sha256(repr((about, shape, list(arrays))).encode())

@@ -18,6 +18,10 @@ SUFFIXES = (
 )
 
 
+def is_image_name(text: str) -> bool:
+    return text.lower().endswith(SUFFIXES)
+
+
 def decode(sample: Sample, side: int) -> bytes:
     """The sample's pixels, (side, side, 3), with the whole image stretched to the square."""
     given = sample.image

@@ -1,5 +1,6 @@
 """From what a user types after --dataset to decoded, labelled data."""
 
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
@@ -8,12 +9,13 @@ from ..files import PathLike
 from ..limits import check_image_size
 from ..progress import log
 from .catalog import is_builtin, load_manifest, resolve
-from .dataset import Dataset, SplitName
+from .dataset import Dataset, Split, SplitName
+from .decoding import require_every_class
 from .embeddings import as_dataset
 from .manifest import Manifest
 from .own import folders
 from .own.labelled import LabelledFile
-from .own.opening import open_own, read_file
+from .own.opening import open_own, open_samples
 from .readers import digits
 from .readers.registry import find_source
 from .reference import DatasetRef
@@ -73,7 +75,18 @@ def _load(
         found = found.source(manifest)
     side = image_size or (None if found.downsampled else manifest.image_size)
     train, test, fingerprint = stored(found, manifest, side=side, skip_unreadable=skip_unreadable)
-    return Dataset(ref, manifest.classes, train, test, fingerprint, manifest.flip)
+    require_every_class(found.location, manifest.classes, training=train, test=test)
+    val = found.val and partial(
+        _stored_val, found.val, manifest, train.inputs.shape[1], skip_unreadable
+    )
+    return Dataset(ref, manifest.classes, train, test, fingerprint, manifest.flip, own_val=val)
+
+
+def _stored_val(
+    source: Source, manifest: Manifest, side: int, skip_unreadable: bool
+) -> tuple[Split, str]:
+    """A cache entry of its own, so that only those who use it decode it or meet its faults."""
+    return stored(source, manifest, side=side, skip_unreadable=skip_unreadable)[1:]
 
 
 def _find(
@@ -94,11 +107,5 @@ def _find(
         return find_source(manifest, data, download=download)
     if download:
         raise InputError(f"--download fetches built-in data sets, and --dataset is {ref.name}.")
-    if isinstance(data, LabelledFile):
-        return data
-    if data.is_dir():
-        return folders.source(data, manifest)
-    content = read_file(data, data.parent)
-    if isinstance(content, Manifest):
-        raise InputError(f"{data}: lists classes, where a root needs samples.")
-    return content
+    samples = open_samples(data, manifest) if isinstance(data, Path) else data
+    return folders.source(samples, manifest) if isinstance(samples, Path) else samples

@@ -3,9 +3,17 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    ValidationError,
+    model_validator,
+)
 
 from ..errors import InputError, invalid, some, suggest
 from ..files import PathLike, check_header, header, write_json
@@ -13,9 +21,48 @@ from ..limits import MAX_IMAGE_SIZE, check_classes
 from .names import clean, loose, match_names
 
 Count = Annotated[int, Field(ge=1)]
+Names = Annotated[
+    tuple[str, ...],
+    BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given]),
+    Field(min_length=1),
+]
+_STRICT = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
 
-class Manifest(BaseModel):
+class Columns(BaseModel):
+    """The headings of a table's columns. `path` may be a pattern, such as 'images/{id}.jpg'."""
+
+    model_config = _STRICT
+
+    path: str | None = None
+    label: str | None = None
+    split: str | None = None
+    features: Names | None = None
+
+
+class Choices(BaseModel):
+    """How to read a user's data, where it has more than one reading.
+
+    `splits` names what makes up each split: values of a file's split column, or a folder's
+    subfolders and files.
+    """
+
+    model_config = _STRICT
+
+    columns: Columns = Columns()
+    splits: dict[Literal["train", "val", "test"], Names] = {}
+
+    @model_validator(mode="after")
+    def _check_splits(self) -> Self:
+        counts = Counter(loose(name) for names in self.splits.values() for name in names)
+        if repeated := [name for name, count in counts.items() if count > 1]:
+            raise ValueError(f"splits: lists {some(repeated)} twice. Give it to one split.")
+        if self.columns.path and self.columns.features:
+            raise ValueError("columns: give path for images or features for embeddings, not both.")
+        return self
+
+
+class Manifest(Choices):
     """A data set's classes. A class's position in `classes` is its label id.
 
     `titles`, `superclasses` and `synsets` are by class name. The last two cover all or none.
@@ -25,8 +72,6 @@ class Manifest(BaseModel):
     nodes as nltk does ('dog.n.01'), in `synsets` too, and count instance hypernyms as parents. A
     user's `synsets` may also be ids ('n02084071'), and may come without `hypernyms`.
     """
-
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
     name: str
     description: str = ""
@@ -58,6 +103,8 @@ class Manifest(BaseModel):
                 f"protocol: the phase sizes add up to {sum(self.protocol)}, but there are "
                 f"{len(self.classes)} classes."
             )
+        if self.reader and (self.splits or self.columns != Columns()):
+            raise ValueError("a benchmark's reader takes no columns or splits. Leave them out.")
         _require_one_spelling("superclasses", self.superclasses.values())
         nodes = set(self.hypernyms).union(*self.hypernyms.values())
         _require_one_spelling("hypernyms", nodes.difference(self.classes))

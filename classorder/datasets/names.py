@@ -73,6 +73,15 @@ def loose(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
+def unnumbered(lines: Sequence[str]) -> list[str] | None:
+    """The names of a list whose lines count up from 0 or 1, as in '1 cat' or '1. cat'."""
+    matches = [m for line in lines if (m := re.fullmatch(r"(\d+)(?:[.)]?\s|\s*[:,;])(.+)", line))]
+    numbers, names = [m[1] for m in matches], [m[2].strip() for m in matches]
+    counts = any(numbers == [str(k + first) for k in range(len(lines))] for first in (0, 1))
+    # In '1 star', '2 stars', '3 stars' the numbers are part of the names.
+    return names if counts and len(set(names)) == len(names) > 1 else None
+
+
 def in_label_order(names: Iterable[str]) -> tuple[str, ...]:
     """The distinct names, sorted; by value if all are whole numbers, so that label 10 has id 10."""
     distinct = sorted(set(names))

@@ -6,7 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-TRAIN, TEST = "train", "test"
+TRAIN, VAL, TEST = "train", "val", "test"
+# What people call each split, in order of preference. He et al.'s copies end in _classified.
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training", "train_classified", "train_mini"), TRAIN),
+    **dict.fromkeys(("test", "testing"), TEST),
+    **dict.fromkeys(("val", "valid", "validation", "val_classified"), VAL),
+}
 
 
 class Sample(NamedTuple):
@@ -27,6 +33,8 @@ class Source:
     archives: Sequence[Path] | None = None
     count: int = 0
     downsampled: bool = False  # already small, so the manifest's image size does not apply
+    reading: str = ""  # tells apart the ways of reading the same archives
+    val: "Source | None" = None  # the user's validation set beside a test set, marked as TEST
 
 
 class FixedSplit:

@@ -7,6 +7,7 @@ import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ from platformdirs import user_cache_path
 from ..files import locked, unwritable
 from ..progress import log
 from .dataset import Split
-from .decoding import Decoded, decode_all, require_both_splits, unreadable_error
+from .decoding import Decoded, decode_all, unreadable_error
 from .manifest import Manifest
 from .source import TEST, TRAIN, FixedSplit, Source
 
@@ -27,9 +28,9 @@ _INDEX = "index.json"
 class StoredSplit(Split):
     file: Path
 
-    def read(self, rows: NDArray[np.int64]) -> NDArray[np.uint8]:
+    def read(self, rows: NDArray[np.int64]) -> NDArray[Any]:
         # Pages touched through the memory map would stay in this process's resident memory.
-        batch = np.empty((len(rows), *self.inputs.shape[1:]), np.uint8)
+        batch = np.empty((len(rows), *self.inputs.shape[1:]), self.inputs.dtype)
         with self.file.open("rb", buffering=0) as file:
             for image, row in zip(batch, rows.tolist(), strict=True):
                 file.seek(range(len(self.labels))[row] * image.nbytes)
@@ -60,6 +61,8 @@ def stored(
         remedy = "Set CLASSORDER_CACHE to a folder that has room."
         raise unwritable(entry.parent, error, remedy) from error
 
+    with suppress(OSError):
+        os.utime(entry)  # the cache is pruned by last use
     decoded, train, test = found
     if decoded.unreadable and not skip_unreadable:
         raise unreadable_error(source, decoded.unreadable)
@@ -68,7 +71,6 @@ def stored(
         log.warning("Going on without %d unreadable images:\n  %s", len(decoded.unreadable), listed)
     if decoded.split_made:
         log.warning(FixedSplit.NOTICE, source.location)
-    require_both_splits(source.location, manifest.classes, train.labels, test.labels)
     return train, test, decoded.fingerprint
 
 
@@ -77,6 +79,7 @@ def _survey(source: Source, manifest: Manifest, side: int | None) -> tuple[str, 
     digest = hashlib.sha256(repr((_VERSION, str(source.location), manifest.classes, side)).encode())
     if source.archives is not None:
         digest.update(repr([_stamp(str(file)) for file in source.archives]).encode())
+        digest.update(source.reading.encode())
         return digest.hexdigest()[:32], source.count
     count = 0
     wanted = set(manifest.classes)

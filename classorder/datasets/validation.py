@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from ..errors import InputError, some
 from ..hashing import digest
 from .dataset import Dataset, Split
+from .decoding import require_every_class
 
 
 def val_form(data: Dataset) -> Dataset:
@@ -21,6 +22,7 @@ def val_form(data: Dataset) -> Dataset:
         return data
     if data.own_val is not None:
         train, (val, mark) = data.train, data.own_val()
+        require_every_class(data.ref.name, data.classes, validation=val)
     else:
         held = held_out(data)
         train, val = (_subset(data.train, np.flatnonzero(rows)) for rows in (~held, held))

@@ -14,6 +14,7 @@ from ..errors import InputError, invalid, some
 from ..files import PathLike, check_header, header, read_npz, write_npz
 from ..limits import ROUND_OFF
 from ..progress import log
+from ..tables import TABLE_SUFFIXES
 from .table import read_matrix_table, write_matrix_table
 
 Settings = dict[str, str | int | float | None]
@@ -100,7 +101,7 @@ def check_matrix_name(path: PathLike) -> None:
 
 
 def _is_table(path: PathLike) -> bool:
-    return Path(path).suffix.lower() in (".csv", ".tsv", ".txt")
+    return Path(path).suffix.lower() in (*TABLE_SUFFIXES, ".txt")
 
 
 def _read_arrays(path: PathLike) -> tuple[Iterable[object], NDArray[Any], _Meta]:

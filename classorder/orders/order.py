@@ -116,7 +116,8 @@ class Order:
         """Read an order file, or a flat list of names or label ids that the phase options cut.
 
         `dataset` replaces the file's own. `entries` says what integers are, where that is not
-        clear: "names", "ids" or "positions" (Mammoth's inverse list).
+        clear: "names", "ids" or "positions" (Mammoth's inverse list). Of several orders in one
+        file, "FILE#2" picks the second, and "FILE#KEY" the one under that key.
         """
         options = PhaseOptions(per_phase, base, phases)
         return read_order(path, options, dataset=dataset, root=root, entries=entries)

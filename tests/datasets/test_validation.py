@@ -3,6 +3,8 @@ import pytest
 
 from classorder import InputError
 from classorder.datasets.dataset import Dataset, Split
+from classorder.datasets.embeddings import save_embeddings
+from classorder.datasets.from_torch import from_torch
 from classorder.datasets.load import load_dataset
 from classorder.datasets.reference import DatasetRef
 
@@ -42,3 +44,83 @@ def test_stored_images_stay_on_disk(tmp_path, coded):
     assert val.train.inputs[0].shape == (4, 4, 3)
     coded.check(val, 18, 2, own_split=False)
     assert (np.asarray(val.test.inputs)[..., 2] == coded.TRAIN).all()
+
+
+VAL = 120  # the blue of validation images
+
+
+def with_val(root, coded):
+    """Two classes in three splits, and each image's row for a table."""
+    rows = []
+    for split, blue, count in (("train", coded.TRAIN, 3), ("val", VAL, 1), ("test", coded.TEST, 2)):
+        for label, name in enumerate("ab"):
+            for number in range(count):
+                coded.save(root / split / name / f"{number}.png", label, blue)
+                rows.append(
+                    (f"{split}/{name}/{number}.png", name, split, coded.pixels(label, blue))
+                )
+    return rows
+
+
+def as_folder(root, rows):
+    return root
+
+
+def as_table(root, rows):
+    (root / "t.csv").write_text(
+        "path,label,split\n" + "".join(f"{','.join(r[:3])}\n" for r in rows)
+    )
+    return root / "t.csv"
+
+
+def as_lists(root, rows):
+    for path, name, split, _ in rows:
+        with (root / f"{split}_2.txt").open("a") as file:
+            print(path, name, file=file)
+    return root / "train_2.txt"
+
+
+def as_npz(root, rows):
+    _, labels, split, images = zip(*rows, strict=True)
+    np.savez(root / "t.npz", images=images, labels=labels, split=split)
+    return root / "t.npz"
+
+
+def as_torch(root, rows):
+    parts = {s: [(r[3], r[1]) for r in rows if r[2] == s] for s in ("train", "test", "val")}
+    return from_torch(**parts)
+
+
+@pytest.mark.parametrize("form", [as_folder, as_table, as_lists, as_npz, as_torch])
+def test_the_users_validation_set_is_the_val_split(tmp_path, coded, form):
+    data = form(tmp_path, with_val(tmp_path, coded))
+    whole, val = load_dataset(data), load_dataset(data, split="val")
+    coded.check(whole, 3, 2)
+    assert whole.fingerprint == "e10d87361bcef55db98768b8dcfe1405"  # it names stored runs
+    assert val.fingerprint != whole.fingerprint
+    assert np.array_equal(val.train.inputs, whole.train.inputs)
+    assert val.test.inputs[:, 0, 0].tolist() == [[0, 0, VAL], [1, 0, VAL]]
+
+
+def test_saved_embeddings_keep_the_validation_set(tmp_path, coded):
+    def first_pixel(split):
+        return Split(np.float32(split.inputs[:, 0, 0]), split.labels)
+
+    with_val(tmp_path, coded)
+    save_embeddings(tmp_path / "e.npz", load_dataset(tmp_path).converted(first_pixel))
+    assert load_dataset(tmp_path / "e.npz").fingerprint == "a1294884a889a3f28509707899f14feb"
+    val = load_dataset(tmp_path / "e.npz", split="val")
+    assert (len(val.train.labels), val.test.inputs.tolist()) == (6, [[0, 0, VAL], [1, 0, VAL]])
+
+
+def test_a_faulty_validation_set_stops_only_the_val_split(tmp_path, coded):
+    table = as_table(tmp_path, with_val(tmp_path, coded))
+    before = load_dataset(table, split="val").fingerprint
+    coded.save(tmp_path / "val/a/0.png", 0, blue=1, side=9)
+    assert load_dataset(table, split="val").fingerprint != before
+    (tmp_path / "val/b/0.png").write_bytes(b"")
+    coded.check(load_dataset(table), 3, 2)
+    with pytest.raises(InputError, match="cannot be read"):
+        load_dataset(table, split="val")
+    with pytest.raises(InputError, match="no validation sample of 'b'"):
+        load_dataset(table, split="val", skip_unreadable=True)

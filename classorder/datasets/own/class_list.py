@@ -1,15 +1,17 @@
 """A plain list of classes as a manifest."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from ...errors import InputError, some
-from ...files import read_text
-from ...limits import MAX_TEXT_BYTES
-from ...progress import log
-from ..catalog import load_manifest
+from ...progress import log, warn_once
+from ...tables import Row
+from ..builtin import builtin_manifest
 from ..manifest import Manifest, parse_manifest
+from ..names import unnumbered
+from .folders import subfolders
 from .table import CLASS_HEADINGS, heading_key
 
 _SYNSET_ID = re.compile(r"(n\d{8})(?:[\s,;:]+(.*))?", re.IGNORECASE)
@@ -17,14 +19,17 @@ _SYNSET_NAME = re.compile(r"\S+\.n\.\d\d")
 _QUOTED = re.compile(r"""[\[(]?(["']).*\1[,\])]*""")
 
 
-def read_class_list(path: Path) -> Manifest:
-    """One class a line. A synset id may be followed by a title, as in ImageNet's own lists."""
-    lines = enumerate(read_text(path, MAX_TEXT_BYTES).split("\n"), 1)
-    return from_lines(path, [(number, line.strip()) for number, line in lines if line.strip()])
-
-
-def from_lines(path: Path, numbered: Sequence[tuple[int, str]]) -> Manifest:
-    lines = _without_title(path, [line for line in numbered if not line[1].startswith("#")])
+def read_class_list(path: Path, rows: Sequence[Row], root: Path | None) -> Manifest:
+    """One class a row. A synset id may be followed by a title, as in ImageNet's own lists."""
+    numbered = [(row.line, row[0]) for row in rows if not row[0].startswith("#")]
+    lines = _without_title(path, numbered)
+    # A folder of that very name shows that the number belongs to it.
+    if (names := unnumbered(lines)) and not (root and _has_folder(root, lines[0])):
+        warn_once(
+            f"{path}: its lines are numbered, so the first class is {names[0]!r}. To keep the "
+            "numbers in the names, write a JSON list."
+        )
+        lines = names
     ids = [match for line in lines if (match := _SYNSET_ID.fullmatch(line))]
     if len(ids) * 2 <= len(lines):
         quoted = sum(bool(_QUOTED.fullmatch(line)) for line in lines) * 2 > len(lines)
@@ -45,6 +50,10 @@ def from_lines(path: Path, numbered: Sequence[tuple[int, str]]) -> Manifest:
     return with_synsets(parse_manifest(fields, path))
 
 
+def _has_folder(root: Path, name: str) -> bool:
+    return root.is_dir() and any(os.path.isdir(place / name) for place in (root, *subfolders(root)))  # noqa: PTH112 (a line may be too long for a name)
+
+
 def with_synsets(manifest: Manifest) -> Manifest:
     """Classes named by synset are their own synsets. ImageNet's come with their hypernyms."""
     names = manifest.classes
@@ -52,7 +61,7 @@ def with_synsets(manifest: Manifest) -> Manifest:
         return manifest
     if not all(re.fullmatch(r"n\d{8}", name) or _SYNSET_NAME.fullmatch(name) for name in names):
         return manifest
-    imagenet = load_manifest("imagenet-1k")
+    imagenet = builtin_manifest("imagenet-1k")
     if not imagenet.synsets.keys() >= set(names):
         return manifest.model_copy(update={"synsets": {name: name for name in names}})
     known = {

@@ -1,20 +1,22 @@
 """A folder for each class: in train/ and test/ (or val/), or with no split."""
 
+import json
 import os
+import re
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from ...errors import InputError, some, suggest
 from ...limits import check_classes
-from ...progress import log
-from ..images import SUFFIXES
+from ...progress import log, warn_once
+from ...tables import read_rows
+from ..images import is_image_name
 from ..manifest import Manifest
 from ..names import clean, loose, match_names
-from ..source import TEST, TRAIN, Sample, Source
+from ..source import SPLIT_NAMES, TEST, TRAIN, VAL, Sample, Source
+from .labelled import LabelledFile
 
-# In order of preference. He et al.'s copies of ImageNet and iNaturalist end in _classified.
-TRAIN_NAMES = ("train", "training", "train_classified", "train_mini")
-TEST_NAMES = ("test", "testing", "val", "valid", "validation", "val_classified")
 _STRAY = ("__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini", "lost+found")
 
 
@@ -23,13 +25,14 @@ def class_names(folder: Path) -> list[str]:
     splits = _splits(folder)
     train = splits.get(TRAIN) or splits[None]
     names = list(class_folders(train))
-    if all(name.lower() in TRAIN_NAMES + TEST_NAMES for name in names):
+    if all(name.lower() in SPLIT_NAMES for name in names):
         raise InputError(
             f"{train}: has no class folders. Put the images in <class>/, or in train/<class>/ "
-            "and test/<class>/."
+            "and test/<class>/; or give the table or list that labels them as --dataset."
         )
     check_classes(len(names), train)
-    if TEST in splits:
+    _notice_recurring(folder, train)
+    if TEST in splits and not _annotations(splits[TEST]):
         match_names(class_folders(splits[TEST]), names, f"{splits[TEST]} (against {train.name}/)")
     return names
 
@@ -48,20 +51,44 @@ def source(folder: Path, manifest: Manifest) -> Source:
     if TRAIN in splits:
         beside = subfolders(splits[TRAIN].parent)
         if unused := [other.name for other in beside if other not in splits.values()]:
-            read = " and ".join(f"{parent.name}/" for parent in splits.values())
+            read = ", ".join(f"{parent.name}/" for parent in splits.values())
             log.info("%s: reading %s, and not %s.", folder, read, some(unused))
         if TEST not in splits:
             splits = {None: splits[TRAIN]}
+    val = splits.pop(VAL, None)
 
-    def samples() -> Iterator[Sample]:
-        for split, parent in splits.items():
-            yield from class_samples(parent, manifest, split)
+    def samples(parents: dict[str | None, Path]) -> Iterator[Sample]:
+        return chain.from_iterable(class_samples(p, manifest, s) for s, p in parents.items())
 
-    return Source(folder, samples)
+    own_val = val and Source(val, lambda: samples({TEST: val}))
+    return Source(folder, lambda: samples(splits), val=own_val)
+
+
+def listed(folder: Path, part: str) -> LabelledFile:
+    """The images in part/<class>/ or, if there is no such part, in <class>/part/."""
+    if (folder / part).is_dir():
+        found = class_folders(folder / part)
+    else:
+        inner = {name: top / part for name, top in class_folders(folder).items()}
+        found = {name: path for name, path in inner.items() if path.is_dir()}
+    if not found:
+        advice = suggest(part, (entry.name for entry in _entries(folder)))
+        raise InputError(
+            f"{folder / part}: is neither a file nor a folder of class folders.{advice} Correct "
+            "the manifest's splits."
+        )
+    images = {image: name for name, path in found.items() for image in image_files(path)}
+    described = {"classes": list(found)}
+    return LabelledFile(
+        folder / part, "paths", [*images.values()], None, lambda: [*images], described
+    )
 
 
 def class_samples(parent: Path, manifest: Manifest, split: str | None) -> Iterator[Sample]:
     """The images of the manifest's classes, from their folders in `parent`."""
+    if notes := _annotations(parent):
+        yield from _annotated_samples(notes, manifest, split)
+        return
     found = class_folders(parent)
     spellings = {loose(name) for name in found}
     if missing := [name for name in manifest.classes if loose(name) not in spellings]:
@@ -91,21 +118,70 @@ def image_files(folder: Path | str) -> Iterator[str]:
     for entry in sorted(_entries(folder), key=lambda entry: clean(entry.name)):
         if entry.is_dir():
             yield from image_files(entry.path)
-        elif entry.name.lower().endswith(SUFFIXES):
+        elif is_image_name(entry.name):
             yield entry.path
 
 
 def _splits(folder: Path) -> dict[str | None, Path]:
     inside = {child.name.lower(): child for child in subfolders(folder)}
-    train = next((inside[name] for name in TRAIN_NAMES if name in inside), None)
+    named = [(split, inside[name]) for name, split in SPLIT_NAMES.items() if name in inside]
+    train = next((path for split, path in named if split == TRAIN), None)
     # 'train' is also a class of CIFAR-100. As a split, it holds folders.
     if train is None or not subfolders(train):
         # Unpacking an archive often adds a folder around the data.
         wrapped = [child for child in inside.values() if len(inside) == 1 and subfolders(child)]
         return _splits(wrapped[0]) if wrapped else {None: folder}
-    tests = [inside[name] for name in TEST_NAMES if name in inside]
-    test = next((test for test in tests if subfolders(test)), None)
-    return {TRAIN: train} if test is None else {TRAIN: train, TEST: test}
+    splits: dict[str | None, Path] = {TRAIN: train}
+    for split, path in named:
+        # One folder that is no class, such as test/images/, holds images without labels.
+        below = [loose(child.name) for child in subfolders(path)]
+        unlabelled = len(below) == 1 and below[0] not in map(loose, class_folders(train))
+        if (below and not unlabelled) or _annotations(path):
+            splits.setdefault(split, path)
+    if VAL in splits and TEST not in splits:
+        splits[TEST] = splits.pop(VAL)
+    return splits
+
+
+def _annotations(parent: Path) -> Path | None:
+    """Tiny ImageNet's val/ has one folder of images, and a file that labels them."""
+    notes = parent / f"{parent.name}_annotations.txt"
+    is_flat = [child.name for child in subfolders(parent)] == ["images"]
+    return notes if is_flat and notes.is_file() and any(image_files(parent)) else None
+
+
+def _annotated_samples(notes: Path, manifest: Manifest, split: str | None) -> Iterator[Sample]:
+    classes = {loose(name): name for name in manifest.classes}
+    for row in read_rows(notes):
+        if len(row) < 2:
+            raise InputError(f"{notes}, line {row.line}: needs an image, a tab and its class.")
+        if name := classes.get(loose(row[1])):
+            yield Sample(str(notes.parent / "images" / row[0]), name, split)
+
+
+def _notice_recurring(folder: Path, parent: Path) -> None:
+    """Folders that all hold the same subfolders may be domains or splits, and not classes."""
+    tops = subfolders(parent)
+    shared = {clean(child.name) for child in subfolders(tops[0])} if len(tops) > 1 else set()
+    for top in tops[1:]:
+        if len(shared) > 1:
+            shared &= {clean(child.name) for child in subfolders(top)}
+    if len(shared) < 2:
+        return
+    # Offer the manifest that the names suggest.
+    inner_splits = any(name.lower() in SPLIT_NAMES for name in shared)
+    splits: dict[str, list[str]] = {}
+    for part in sorted(shared) if inner_splits else [top.name for top in tops]:
+        words = (SPLIT_NAMES.get(word) for word in re.split(r"[\W_]", part.lower()))
+        place = part if inner_splits else (parent / part).relative_to(folder).as_posix()
+        splits.setdefault(next(filter(None, words), TRAIN), []).append(place)
+    manifest = json.dumps({"root": str(folder), "splits": splits}, ensure_ascii=False)
+    warn_once(
+        f"{parent}: the {len(shared)} subfolders {some(sorted(shared))} recur under "
+        f"{some(top.name for top in tops)}. Those {len(tops)} top folders are read as the classes. "
+        f"To take the subfolders as the {'splits' if inner_splits else 'classes'}, save "
+        f"{manifest} as a .json file, and give that as --dataset."
+    )
 
 
 def subfolders(parent: Path) -> list[Path]:

@@ -1,15 +1,16 @@
 """A user's .npz file of images or embeddings."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import InputError, some
 from ...files import Npz, check_header
+from ...progress import warn_once
 from ..images import as_bytes
-from ..source import TEST, TRAIN
+from ..source import SPLIT_NAMES, TEST, TRAIN, VAL
 from .labelled import LabelledFile
 
 _VALUE_KEYS = ("features", "embeddings", "images", "x")
@@ -58,7 +59,8 @@ def read_labelled(path: Path) -> LabelledFile:
         raise InputError(f"{path}: the manifest in 'meta' must be a JSON object.")
     if key := _key(shapes, ("classes", "class_names")):
         classes = _names(file, key)
-        labels = _named(path, labels, classes)
+        numbered = [file[name].dtype.kind not in "US" for name in (label_key, key)]
+        labels = _named(path, labels, classes, *numbered)
         described = {"classes": classes} | described
 
     def values() -> NDArray[Any]:
@@ -66,9 +68,10 @@ def read_labelled(path: Path) -> LabelledFile:
         joined = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
         return joined if is_features else as_bytes(joined, path)
 
-    return LabelledFile(
-        path, "features" if is_features else "images", labels, splits, values, described
-    )
+    origin = meta["origin"] if isinstance(meta.get("origin"), dict) else {}
+    saw_labels = bool(origin.get("saw_labels")) or origin.get("proxy") == "supervised"
+    kind: Literal["features", "images"] = "features" if is_features else "images"
+    return LabelledFile(path, kind, labels, splits, values, described, saw_labels=saw_labels)
 
 
 def _key(shapes: dict[str, Any], wanted: tuple[str, ...], part: str = "") -> str | None:
@@ -81,7 +84,9 @@ def _key(shapes: dict[str, Any], wanted: tuple[str, ...], part: str = "") -> str
 def _parts(path: Path, shapes: dict[str, Any]) -> dict[str, tuple[str, str]]:
     """The keys of values and labels: under "" if they are whole, or else by split."""
     parts = {}
-    for part in ("", TRAIN, "val", TEST):
+    tested = _key(shapes, _LABEL_KEYS, TEST)
+    vals = [name for name, split in SPLIT_NAMES.items() if split == VAL] if tested else [VAL]
+    for part in ("", TRAIN, *vals, TEST):
         values, labels = _key(shapes, _VALUE_KEYS, part), _key(shapes, _LABEL_KEYS, part)
         if values and labels:
             parts[part] = (values, labels)
@@ -113,14 +118,26 @@ def _names(file: Npz, key: str) -> list[str]:
     return names
 
 
-def _named(path: Path, labels: list[str], classes: list[str]) -> list[str]:
-    """Labels as names, where they are positions in the file's list of classes."""
-    if set(labels) <= set(classes):
-        return labels
+def _named(
+    path: Path, labels: list[str], classes: list[str], numbered: bool, classes_numbered: bool
+) -> list[str]:
+    """Labels as names. Text is a name before it is a position in `classes`, and a number after."""
     by_position = {str(position): name for position, name in enumerate(classes)}
-    if unknown := sorted(set(labels) - set(by_position)):
+    present = set(labels)
+    if present <= set(classes) and not (numbered and present <= by_position.keys()):
+        return labels
+    if unknown := sorted(present - by_position.keys()):
         raise InputError(
             f"{path}: the labels {some(unknown)} are neither in 'classes' nor positions in it, "
             "counted from 0."
         )
+    moved = sorted(label for label in present if by_position[label] != label)
+    if moved and present <= set(classes):
+        both = (
+            f"{path}: label {moved[0]} could be the class named {moved[0]!r}, or "
+            f"classes[{moved[0]}], named {by_position[moved[0]]!r}."
+        )
+        if classes_numbered:
+            raise InputError(f"{both} For the first, save the labels as text; else, 'classes'.")
+        warn_once(f"{both} Taking the second; for the first, save the labels as text.")
     return [by_position[label] for label in labels]

@@ -4,18 +4,21 @@ import ast
 import json
 import re
 import warnings
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...errors import InputError
+from ...errors import InputError, some, suggest
 
 HEADINGS = re.compile(
     r"(class|label|synset|category)?[ _-]?(es|s|names?|ids?|order|index)?|wnids?", re.IGNORECASE
 )
 # The first line of an export, which lets it be read back with its phases.
 EXPORT_NOTE = "# classorder export: --entries {entries} --phases {phases}"
+UNSURE = "ids or positions"  # under Mammoth's key, people write both
 _EXPORT_NOTE = re.compile(EXPORT_NOTE.format(entries=r"(\w+)", phases=r"([\d,]+)"))
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,9}(\.[0-9]+)?(e\+?[0-9]{1,2})?", re.IGNORECASE)
+MAX_BYTES = 16 << 20
 _SEPARATORS = ",;\t "
 
 
@@ -27,6 +30,8 @@ class Listing:
     keys: dict[str, Any] = field(default_factory=dict)
     entries: str | None = None
     phases: str | None = None
+    typed: bool = True  # whether the file tells the name "2" from the number 2
+    lines: Sequence[str] = ()  # of plain text, whose lines may also be rows of several classes
 
 
 def whole_number(entry: object) -> int | None:
@@ -36,20 +41,48 @@ def whole_number(entry: object) -> int | None:
     return None
 
 
-def parse_listing(text: str) -> Listing:
+def parse_listing(text: str, key: str | None = None) -> Listing:
     lines = [line.strip() for line in text.split("\n")]
     lines = [line for line in lines if line and not _is_comment(line)]
     body = "\n".join(lines)
     if not body:
         raise InputError("is empty. List one class a line.")
     if re.match(r"\{\s*([\"'}]|$)", body):
-        return _from_object(body)
+        return as_listing(_literal(body), key)
+    if key is not None:
+        raise InputError(f"has no keys, so #{key} picks nothing. Leave it out.")
     note = _EXPORT_NOTE.search(text)
     entries, phases = note.groups() if note else (None, None)
     if mammoth := re.search(r"--custom_class_order[= ]+[\"']?([\d, ]+)", body):
         return Listing(mammoth[1].replace(",", " ").split(), {}, "positions", phases)
     items = _from_brackets(body)
-    return Listing(_from_lines(lines) if items is None else items, {}, entries, phases)
+    if items is not None:
+        return Listing(items, {}, entries, phases)
+    lines = [line for line in lines if line.strip(_SEPARATORS + '"')]
+    return Listing(_from_lines(lines), {}, entries, phases, typed=False, lines=lines)
+
+
+def as_listing(content: Any, key: str | None, *, foreign: bool = False) -> Listing:
+    """The order in a parsed file. A `foreign` one is no JSON, and so is none of our own files."""
+    keys: dict[str, Any] = {}
+    if isinstance(content, dict) and key is None:
+        if not foreign and {"to", "sizes", "text"} <= content.keys():
+            return _from_export(content)
+        own = "phases" if "phases" in content else "class_order"
+        if not foreign and isinstance(content.get(own), list | tuple):
+            return Listing(_bounded(content[own]), content)
+        if not str(kind := content.get("format", "order"))[:99].endswith("order") and not foreign:
+            raise InputError(f"is a {kind!r} file, where an order is needed.")
+    if isinstance(content, dict):
+        if isinstance(name := content.get("dataset"), str) and name not in ("", "null", "~"):
+            keys["dataset"] = name
+        key, content = _under_key(content, key)
+    elif key is not None or not isinstance(content, list):
+        raise InputError('must be a list of classes, or {"phases": [[...], [...]]}.')
+    items = _bounded(content)
+    if len(items) == 1 and isinstance(items[0], list | tuple) and key != "phases":
+        items = list(items[0])  # a list of orders with one in it, as PODNet keeps them
+    return Listing(items, keys, UNSURE if str(key).endswith("custom_class_order") else None)
 
 
 def _is_comment(line: str) -> bool:
@@ -72,17 +105,50 @@ def _literal(text: str) -> Any:
             ) from error
 
 
-def _from_object(text: str) -> Listing:
-    content = _literal(text)
-    if not isinstance(content, dict):
-        raise InputError('must be a list of classes, or {"phases": [[...], [...]]}.')
-    key = "phases" if "phases" in content else "class_order"
-    items = content.get(key)
-    if isinstance(items, list | tuple):
-        return Listing(list(items), content)
-    if str(content.get("format", "classorder-order")) != "classorder-order":
-        raise InputError(f"is a {content['format']!r} file, where an order is needed.")
-    raise InputError("has no list under 'phases'. Write {\"phases\": [[...], [...]]}.")
+def _from_export(content: dict[str, Any]) -> Listing:
+    """What `export --json` prints."""
+    phases = str(content["sizes"])
+    if isinstance(content.get("classes"), list):
+        return Listing(_bounded(content["classes"]), {}, "names", phases)
+    return replace(parse_listing(str(content["text"])), phases=phases)
+
+
+def _under_key(content: dict[Any, Any], key: str | None) -> tuple[str, Any]:
+    """The list under `key` or, without one, under the one key at any depth that says 'order'."""
+    lists, tables, seen = {}, [("", content)], set()
+    for above, table in tables:
+        for name, value in table.items():
+            if isinstance(value, str) and re.fullmatch(r"\d+(, ?\d+)+", value):
+                value = [int(number[:10]) for number in value.split(",")]
+            if isinstance(value, list | tuple):
+                lists[f"{above}{name}"] = value
+            elif isinstance(value, dict) and id(value) not in seen:  # YAML can repeat a table
+                seen.add(id(value))
+                tables.append((f"{above}{name}.", value))
+    fitting = [name for name in lists if re.search(r"(?<![a-z])order|classorder", name.lower())]
+    if key is None and len(fitting) > 1:
+        raise InputError(f"has lists under {some(fitting)}. Pick one, as FILE#{fitting[0]}.")
+    if key is None and (fitting or "phases" in lists):
+        key = fitting[0] if fitting else "phases"
+    if key not in lists:
+        pick = f" Its lists are {some(lists)}: pick one as FILE#KEY." if lists else ""
+        advice = suggest(key or "order", lists) + pick or ' Write {"phases": [[...], [...]]}.'
+        raise InputError(f"has no list under {key or 'phases'!r}.{advice}")
+    return key, lists[key]
+
+
+def _bounded(items: Sequence[Any]) -> list[Any]:
+    """At most orders of phases of classes. With YAML's aliases, a small file holds vast lists."""
+    level, size = items, 0
+    for _ in range(3):
+        lists = [item for item in level if isinstance(item, list | tuple)]
+        size += sum(len(item) for item in level if isinstance(item, list | tuple | str))
+        if size > MAX_BYTES or any(isinstance(item, dict) for item in level):
+            break
+        if not lists:
+            return list(items)
+        level = [item for inner in lists for item in inner]
+    raise InputError(f"must hold lists of classes, of at most {MAX_BYTES >> 20} MB in all.")
 
 
 def _from_brackets(text: str) -> list[Any] | None:
@@ -114,11 +180,6 @@ def _from_brackets(text: str) -> list[Any] | None:
 
 
 def _from_lines(lines: list[str]) -> list[str]:
-    lines = [line for line in lines if line.strip(_SEPARATORS + '"')]
-    if len(lines) > 2 and all(
-        re.fullmatch(rf"{k}[,;\s]+\d+", line) for k, line in enumerate(lines)
-    ):
-        raise InputError("has row numbers in its first column. Save the classes alone.")
     cells = [_unquoted(line) for line in lines]
     words = " ".join(cells).replace(",", " ").replace(";", " ").split()
     if all(whole_number(word) is not None for word in words):

@@ -12,14 +12,14 @@ from ...datasets.catalog import load_manifest, resolve
 from ...datasets.names import match_names
 from ...datasets.reference import DatasetRef
 from ...errors import InputError, invalid, some, unknown
-from ...files import PathLike, check_header, read_text
+from ...files import PathLike, check_header
 from ...progress import log
 from ..phases import PhaseOptions, cut, describe_sizes
-from .lists import HEADINGS, Listing, parse_listing, whole_number
-from .sheets import is_table, read_table
+from .forms import picked, read_listing, split_pick
+from .lists import HEADINGS, UNSURE, Listing, whole_number
+from .sheets import as_rows
 
 ENTRIES = ("names", "ids", "positions")
-MAX_BYTES = 16 << 20
 
 
 class _Keys(BaseModel):
@@ -48,20 +48,32 @@ def parse_order(
     """A matrix that the order will be scored on stands in for a missing data set."""
     if entries is not None and entries not in ENTRIES:
         raise unknown("--entries", entries, ENTRIES)
-    text = read_text(path, MAX_BYTES)
-    listing = read_table(path) if is_table(text) else parse_listing(text)
+    file, key, number = split_pick(path)
+    listing = read_listing(file, key)
     check_header(path, listing.keys, "order")
     keys = _stored_keys(path, listing)
-    items, sizes = _flattened(listing)
-    entries = _agreed_entries(entries, listing, items, nested=sizes is not None)
-
     source = dataset or keys.dataset or matrix_dataset
     if source is None and root is not None:
         raise InputError("names no data set for --root to belong to. Give --dataset too.")
+    manifest = load_manifest(dataset, root) if dataset else None
+    listing = as_rows(
+        listing, manifest.classes if manifest else matrix_classes, file.suffix.lower()
+    )
+    items, sizes = _flattened(picked(listing.items, number, f"{file}#{key}" if key else file))
+    if sizes and listing.lines:  # rows of text may also be one list, broken into lines
+        if listing.phases or entries == "positions":
+            sizes = None
+        elif options.given and options.sizes(len(items)) != sizes:
+            log.warning(f"{path}: read as one list, and cut as asked and not by its lines.")
+            sizes = None
+        elif not options.given:
+            log.warning(f"{path}: each line is read as a phase: {describe_sizes(sizes)}.")
+    entries = _agreed_entries(entries, listing, items, nested=sizes is not None)
+
     # An order of names opens even where its data set is absent, once its phases are clear.
     numeric = entries != "names" and any(whole_number(item) is not None for item in items)
-    needed = dataset or numeric or not (sizes or options.given)
-    manifest = load_manifest(source, root) if source and needed else None
+    if source and not manifest and (numeric or not (sizes or options.given)):
+        manifest = load_manifest(source, root)
     known = manifest.classes if manifest else tuple(matrix_classes)
 
     words = [str(item) for item in items]
@@ -94,12 +106,6 @@ def parse_order(
     )
 
 
-def read_order(path: PathLike, options: PhaseOptions, **context: Any) -> Any:
-    from .. import order
-
-    return order.read_order(path, options, **context)
-
-
 def _stored_keys(path: PathLike, listing: Listing) -> _Keys:
     try:
         # What cannot be saved again, such as NaN or half a character, is refused here.
@@ -111,9 +117,9 @@ def _stored_keys(path: PathLike, listing: Listing) -> _Keys:
         raise InputError(f"holds something other than names and numbers ({error}).") from error
 
 
-def _flattened(listing: Listing) -> tuple[list[Any], tuple[int, ...] | None]:
+def _flattened(items: list[Any]) -> tuple[list[Any], tuple[int, ...] | None]:
     """The entries in order, and the phase sizes if the file has phases."""
-    items, sizes = listing.items, None
+    sizes = None
     if any(isinstance(item, list | tuple) for item in items):
         for number, phase in enumerate(items, 1):
             if not isinstance(phase, list | tuple):
@@ -135,16 +141,23 @@ def _agreed_entries(
     names = [item for item in items if isinstance(item, str)]
     if names and len(names) < len(items):
         raise _mixture(names[0], next(item for item in items if not isinstance(item, str)))
-    if names and (nested or "phases" in listing.keys):
+    if names and listing.typed and (nested or "phases" in listing.keys):
         # --entries may be meant for another file of the same command, so it is no error.
         if entries not in (None, "names"):
             log.warning(f"--entries {entries} does not apply to strings in phases: they are names.")
         return "names"
-    if entries and listing.entries and entries != listing.entries:
-        raise InputError(f"is a list of {listing.entries}, but --entries says {entries}.")
+    if listing.entries == UNSURE and entries is None and whole_number(items[0]) is not None:
+        raise InputError(
+            "custom_class_order is Mammoth's key, and Mammoth takes each label id's position: the "
+            "inverse of an order. Give --entries positions for that, or --entries ids for label "
+            "ids as they arrive."
+        )
+    stated = None if listing.entries == UNSURE else listing.entries
+    if entries and stated and entries != stated:
+        raise InputError(f"is a list of {stated}, but --entries says {entries}.")
     if entries == "positions" and nested:
         raise InputError("has phases, but --entries positions reads a flat list.")
-    return entries or listing.entries
+    return entries or stated
 
 
 def _mixture(name: object, number: object) -> InputError:

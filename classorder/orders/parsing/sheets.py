@@ -1,12 +1,17 @@
-"""An order kept in a spreadsheet: a column of classes, beside phases or remarks."""
+"""An order kept in a spreadsheet: a column of classes beside phases or remarks, or rows."""
 
+import csv
 import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
+from ...datasets.names import loose, unnumbered
 from ...errors import InputError, some
 from ...files import PathLike
 from ...progress import log
-from ...tables import read_rows
+from ...tables import TABLE_SUFFIXES, parse_rows
 from .lists import Listing, whole_number
 
 # Headings of the class column. Where there are several, names win over label ids.
@@ -30,9 +35,9 @@ def is_table(text: str) -> bool:
     return False
 
 
-def read_table(path: PathLike) -> Listing:
+def read_order_table(path: PathLike, text: str) -> Listing:
     """The classes from top to bottom, in phases if a column gives them."""
-    rows = read_rows(path)
+    rows = parse_rows(text, path)
     top = next((i for i, row in enumerate(rows) if set(map(_heading, row)) & set(_CLASS)), 0)
     header, *rows = rows[top:]
     headings = [_heading(cell) for cell in header]
@@ -60,8 +65,72 @@ def read_table(path: PathLike) -> Listing:
     unread = [cell for cell in header if _heading(cell) not in ("", *_CLASS, *_POSITION)]
     if unread and not phases:
         log.warning(f"{path}: {some(unread)} is not read. A column of phases is headed 'phase'.")
-    sizes = ",".join(str(phases.count(phase)) for phase in dict.fromkeys(phases))
-    return Listing(classes, phases=sizes or None)
+    return Listing(classes, phases=_sizes(phases))
+
+
+def as_rows(listing: Listing, known: Sequence[str], suffix: str) -> Listing:
+    """Text with several cells a line, and no header: numbered classes, or a list of rows.
+
+    A line that is a class's name stays whole, whatever commas it holds.
+    """
+    lines, classes = listing.lines, set(map(loose, known))
+    if len(lines) < 2:
+        return listing
+    separator = next((mark for mark in "\t;," if any(mark in line for line in lines)), ",")
+    numeric = all(whole_number(item) is not None for item in listing.items)
+    if numeric:
+        rows = [re.findall(r"[^\s,;\"']+", line) for line in lines]
+    else:
+        rows = [[line] if loose(line) in classes else _cells(line, separator) for line in lines]
+    cells = [cell for row in rows for cell in row]
+
+    for edge in (0, -1) if min(map(len, rows)) > 1 else ():
+        column = [whole_number(row[edge]) for row in rows]
+        steps = _steps(column)
+        rest = [row[1:] if edge == 0 else row[:-1] for row in rows]
+        if steps == {0, 1} and len(cells) == 2 * len(rows):  # each class's phase
+            return Listing([row[0] for row in rest], phases=_sizes(column))
+        if steps == {1} and not numeric:
+            single = len(cells) == 2 * len(rows)
+            return replace(listing, items=[row[0] for row in rest] if single else rest)
+        # Numbers that are all the label ids, or the same in each row, leave no room for doubt.
+        all_ids = set(map(whole_number, cells)) == set(range(len(cells)))
+        if steps == {1} and not all_ids and len(set(map(frozenset, rows))) > 1:
+            raise InputError(
+                f"its {'last' if edge else 'first'} column could be row numbers or classes. For "
+                "row numbers, add a header such as 'position,class', or save the classes alone; "
+                "for classes, write the phases as [[...], [...]]."
+            )
+
+    wide = [cell for row in rows if len(row) > 1 for cell in row]
+    if numeric:
+        is_rows = not all(line.endswith(",") for line in lines[:-1])  # as a wrapped list does
+    else:
+        is_rows = not classes.isdisjoint(map(loose, wide)) if known else suffix in TABLE_SUFFIXES
+        is_rows |= all(len(row) > 1 for row in rows) and separator != "," and not known
+    if wide and is_rows:
+        return replace(listing, items=rows)
+    names = None if numeric or loose(listing.items[0]) in classes else unnumbered(listing.items)
+    return Listing(names) if names else listing
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:  # longer than any cell
+        cells = [line]
+    return [cell.strip() for cell in cells if cell.strip()]
+
+
+def _steps(column: Sequence[int | None]) -> set[int]:
+    """The differences between neighbours, in a column of numbers that starts at 0 or 1."""
+    numbers = [number for number in column if number is not None]
+    counts = len(numbers) == len(column) and numbers[0] in (0, 1)
+    return {after - before for before, after in pairwise(numbers)} if counts else set()
+
+
+def _sizes(phases: Sequence[object]) -> str | None:
+    return ",".join(map(str, Counter(phases).values())) or None
 
 
 def _heading(cell: str) -> str:
