@@ -6,14 +6,13 @@ from typing import Annotated
 from typer import Argument, Option
 
 from .options import Base, DatasetName, Entries, Json, PerPhase, Phases, Root
-from .order import check_out
 from .output import command, print_json
 
 
 @command
 def export(
     order: Annotated[Path, Argument(help="An order file, or a flat list of classes.")],
-    to: Annotated[str, Option(help="avalanche, continuum, facil, pycil, mammoth or txt.")],
+    to: Annotated[str, Option(help="avalanche, continuum, facil, pycil, pilot, mammoth or txt.")],
     dataset: DatasetName = None,
     root: Root = None,
     per_phase: PerPhase = None,
@@ -24,11 +23,11 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write an order the way another framework takes it."""
-    from ..files import write_text
+    from ..files import check_outputs, write_text
     from ..orders.export import build_export
     from ..orders.order import Order
 
-    check_out(out, order, dataset)
+    check_outputs([out], [order, dataset])
     loaded = Order.load(
         order,
         dataset=dataset,

@@ -3,6 +3,7 @@ import pytest
 from classorder.datasets.catalog import load_manifest, resolve
 from classorder.errors import InputError
 from classorder.orders.export import build_export, export_order
+from classorder.orders.families import make_order
 from classorder.orders.order import Order
 from classorder.orders.phases import cut
 
@@ -30,8 +31,10 @@ def digits_order(*sizes):
             (5, 5),
             {
                 "custom_class_order": [1, 2, 0, 4, 5, 3, 7, 8, 9, 6],
+                "permute_classes": 1,
                 "N_TASKS": 2,
                 "N_CLASSES_PER_TASK": 5,
+                "N_CLASSES": 10,
             },
         ),
     ],
@@ -45,6 +48,7 @@ def test_settings(to, sizes, settings):
     [
         ("facil", (3, 3, 3, 1), "FACIL cannot run 4 phases of 3,3,3,1"),
         ("pycil", (5, 1, 4), "PyCIL cannot run"),
+        ("pilot", (5, 1, 4), "PILOT cannot run"),
         ("continuum", (2, 2), "all 10 classes"),
         ("mammoth", (2, 2), "all 10 classes"),
         ("pycl", (10,), "Did you mean 'pycil'"),
@@ -55,7 +59,9 @@ def test_refuses_what_would_run_as_another_order(to, sizes, message):
         export_order(digits_order(*sizes), to)
 
 
-@pytest.mark.parametrize("to", ["avalanche", "continuum", "facil", "pycil", "mammoth", "txt"])
+@pytest.mark.parametrize(
+    "to", ["avalanche", "continuum", "facil", "pycil", "pilot", "mammoth", "txt"]
+)
 def test_exports_read_back(tmp_path, to):
     # Classes named 0 to 11 and sorted as text: ids taken for names would give another order.
     (tmp_path / "data.json").write_text(f'{{"classes": {sorted(range(12), key=str)}}}')
@@ -72,6 +78,14 @@ def test_ids_are_those_of_the_given_dataset():
     assert "[91, 5]" in export_order(order, "avalanche", "cifar100")
     with pytest.raises(InputError, match="--dataset"):
         export_order(Order([["trout"]]), "avalanche")
+
+
+def test_ids_that_a_frameworks_own_loader_does_not_share_are_pointed_out():
+    subset = make_order("random", "cifar25")
+    for to in ("facil", "pycil", "pilot", "mammoth"):
+        assert "not CIFAR-100's ids" in export_order(subset, to)
+    assert "not CIFAR-100's ids" not in export_order(subset, "facil", "cifar100")
+    assert "train.txt" in export_order(make_order("random", "imagenet-subset"), "facil")
 
 
 def test_names_stay_text(tmp_path):
