@@ -1,0 +1,272 @@
+"""A learner that is a method of PyCIL, PILOT, FACIL or Mammoth, in the user's own checkout."""
+
+import json
+import os
+import shutil
+import sys
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...datasets.dataset import Dataset, SplitName
+from ...datasets.load import load_dataset
+from ...datasets.names import match_names
+from ...datasets.reference import DatasetRef
+from ...errors import InputError, some, unknown
+from ...files import read_json, read_text, write_json
+from ...orders.order import Order
+from ...orders.phases import cut
+from ...progress import log
+from ..files_code import hash_files
+from ..identity import Identity
+from ..learner import Learner, Trial
+from ..predictions import Predictions
+from ..process import run_process
+from ..reported import read_reported
+from .checkout import PACKAGE, code_files, copied
+from .flags import as_flags, flag_names, flag_values
+from .known import ENLARGED, KNOWN, Known
+from .serving import serve
+
+REVISION = 1  # raise it when a change to the launchers can change a result
+_SHRUNK = 64  # from this side on, a data set's default size may be less than its files have
+_LARGE = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class Framework(Learner):
+    framework: str
+    path: str
+    dataset: DatasetRef
+    base: Path  # the study file's folder, absolute; `path` and `python` start from it
+    config: str | None = None
+    args: tuple[str, ...] = ()
+    set: Mapping[str, Any] = field(default_factory=dict)
+    python: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    timeout: float | None = None
+    classifier: str | None = None
+    image_size: int | None = None
+    code: tuple[str, ...] = ()
+    download: bool = False
+    skip_unreadable: bool = False
+
+    def __post_init__(self) -> None:
+        if self.framework not in KNOWN:
+            raise unknown("framework", self.framework, KNOWN)
+        known = self._known
+        if self.classifier not in (None, "cnn", "nme"):
+            raise unknown("classifier", str(self.classifier), ["cnn", "nme"])
+        if known.data_flag and (self.config or self.classifier):
+            raise InputError(
+                f"{known.title} takes no `{'config' if self.config else 'classifier'}`. Give its "
+                "options under `args` or `set`."
+            )
+        if not known.data_flag and not self.config:
+            raise InputError(f'{known.title} needs its JSON file: config = "exps/icarl.json".')
+        given = flag_names(self.args) | {name.replace("-", "_") for name in self.set}
+        if imposed := [name for name in known.imposed if name in given]:
+            raise InputError(
+                f"{some(imposed)} cannot be given to {known.title}: the study decides the order, "
+                "the phases, the split, the seed and the device. Remove it."
+            )
+        try:
+            json.dumps(dict(self.set), allow_nan=False)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"set: takes numbers, text, lists and tables ({error}).") from error
+
+    def describe(self, label: str) -> None:
+        shown = "" if self._known.data_flag else f", {(self.classifier or 'cnn').upper()} accuracy"
+        log.info(
+            "%s is %s with the transforms of its %s, on images of %d pixels%s. Its runs are named "
+            "by %d files of %s.",
+            *(label, self._known.title, self._their_data, self._data.train.inputs.shape[1], shown),
+            *(len(self._hashes), self.path),
+        )
+
+    def identity(self, trial: Trial) -> Identity:
+        self._known.check_sizes(trial.order.sizes)
+        code = self._hashes
+        self._interpreter()
+        settings = {"path": self.path, "config": self.config, "python": self.python}
+        settings |= {"classifier": self.classifier or "cnn"}
+        return Identity(
+            method=self.framework,
+            seed=trial.seed,
+            split=trial.split,
+            phases=[list(phase) for phase in self._named(trial.order).phases],
+            data=self._split(trial.split).fingerprint,
+            settings={"args": self.args, "set": dict(self.set), "env": dict(self.env), **settings},
+            code=code,
+            revision=REVISION,
+        )
+
+    def run(self, trial: Trial, folder: Path, device: str, shared: Path) -> None:
+        known, order, before = self._known, self._named(trial.order), self._hashes
+        folder = folder.absolute()
+        out, gpu = folder / "out", visible_gpu(device, os.environ | dict(self.env))
+        job = {
+            "phases": order.phases,
+            "seed": trial.seed,
+            "cuda": bool(gpu),
+            "served": str(serve(self._split(trial.split), order.classes)),
+            "out": str(out),
+            "config": self._config,
+            "args": self._arguments,
+            "set": dict(self.set),
+            "classifier": self.classifier or "cnn",
+            "tested": f"{known.title} at commit {known.commit} of {known.repository}",
+        }
+        started = time.monotonic()
+        with copied(self._checkout, self._files, out):
+            now = hash_files(map(self.base.joinpath, before), self.base)
+            if edited := [name for name in before if now[name] != before[name]]:
+                raise InputError(f"{some(edited)} changed as the run began. Start it again.")
+            write_json(out / "job.json", job)
+            self._launch(out, gpu, folder / "output.txt")
+        outcome = read_reported(out / "result.json", order)
+        if (file := out / "predicted.npz").exists():
+            with np.load(file) as arrays:
+                Predictions(order.classes, arrays["labels"], arrays["predicted"]).save(folder)
+            file.unlink()
+        outcome.model_copy(update={"seconds": round(time.monotonic() - started, 3)}).save(folder)
+
+    def _launch(self, out: Path, gpu: str, output: Path) -> None:
+        module = f"{PACKAGE}.{self._known.launcher}"
+        try:
+            run_process(
+                [self._interpreter(), "-m", module, str(out / "job.json")],
+                cwd=out,
+                env={**self.env, "CUDA_VISIBLE_DEVICES": gpu},
+                timeout=self.timeout,
+                log=output,
+            )
+        except InputError as error:
+            if not (refusal := out / "refusal.txt").exists():
+                raise
+            raise InputError(f"{read_text(refusal)} The run's output is in {output}.") from error
+
+    @property
+    def _known(self) -> Known:
+        return KNOWN[self.framework]
+
+    @property
+    def _checkout(self) -> Path:
+        return self.base / Path(self.path).expanduser()
+
+    @cached_property
+    def _files(self) -> list[Path]:
+        known = self._known
+        if missing := [name for name in known.entry if not (self._checkout / name).is_file()]:
+            raise InputError(
+                f"path: {self._checkout} has no {missing[0]}. Give the top folder of a checkout "
+                f"of {known.title}; commit {known.commit} of {known.repository} is the tested one."
+            )
+        return code_files(self._checkout, self.code)
+
+    @cached_property
+    def _hashes(self) -> dict[str, str]:
+        return hash_files(
+            [*self._files, *([self._config_file()] if self.config else [])], self.base
+        )
+
+    def _config_file(self) -> Path:
+        name = Path(self.config or "").expanduser()
+        found = [file for file in (self._checkout / name, self.base / name) if file.is_file()]
+        if not found:
+            raise InputError(f"config: {name} is neither in {self._checkout} nor in {self.base}.")
+        if not found[0].samefile(found[-1]):
+            raise InputError(f"config: {name} could be {found[0]} or {found[-1]}. Rename one.")
+        return found[0]
+
+    @cached_property
+    def _config(self) -> dict[str, Any]:
+        config = read_json(self._config_file()) if self.config else {}
+        if not isinstance(config, dict):
+            raise InputError(f"{self._config_file()}: must be an object of settings.")
+        return config
+
+    @cached_property
+    def _arguments(self) -> list[str]:
+        known = self._known
+        if not known.data_flag:
+            return list(self.args)
+        arguments = [*self.args, *as_flags(self.set, facil=self.framework == "facil")]
+        if known.data_flag not in flag_names(arguments):
+            arguments.append(f"--{known.data_flag}={known.default_data}")
+        return arguments
+
+    @property
+    def _their_data(self) -> str:
+        """The framework's data set. Its transforms are kept, and its samples replaced."""
+        if not self._known.data_flag:
+            return str(self.set.get("dataset", self._config.get("dataset")))
+        names = flag_values(self._arguments, self._known.data_flag)
+        if len(names) != 1:
+            raise InputError(f"--{self._known.data_flag}: give one name. It picks the transforms.")
+        return names[0]
+
+    @cached_property
+    def _data(self) -> Dataset:
+        sides, name = self._known.sides, self._their_data
+        side = self.image_size or sides.get(name.lower())
+        if side is None:
+            raise InputError(
+                f"It is not known what size of image {self._known.title}'s {name!r} expects. Give "
+                f"`image_size`, or use one of: {', '.join(sides)}."
+            )
+        data = self._load(None if side == ENLARGED else side)
+        if data.is_embeddings:
+            raise InputError(
+                f"{self.dataset.name}: holds embeddings, and a framework needs images."
+            )
+        if side == ENLARGED and data.train.inputs.shape[1] >= _SHRUNK:
+            return self._load(_LARGE)
+        return data
+
+    @cached_property
+    def _val(self) -> Dataset:
+        return load_dataset(self._data, split="val")
+
+    def _split(self, split: SplitName) -> Dataset:
+        return self._val if split == "val" else self._data
+
+    def _load(self, side: int | None) -> Dataset:
+        return load_dataset(
+            self.dataset,
+            image_size=side,
+            download=self.download,
+            skip_unreadable=self.skip_unreadable,
+        )
+
+    def _named(self, order: Order) -> Order:
+        names = match_names(order.classes, self._data.classes, f"The order, on {self.dataset.name}")
+        return Order(cut(names, order.sizes), self.dataset)
+
+    def _interpreter(self) -> str:
+        if self.python is None:
+            return sys.executable
+        # Links are not followed: an environment's python is one.
+        beside = self.base / Path(self.python).expanduser()
+        name = str(beside) if os.sep in self.python else self.python
+        if found := shutil.which(name, path=self.env.get("PATH")):
+            return found
+        raise InputError(f"python: {name} is no program. Give the path of an interpreter.")
+
+
+def visible_gpu(device: str, environment: Mapping[str, str]) -> str:
+    """The run's GPU as CUDA_VISIBLE_DEVICES names it: the frameworks often assume device 0."""
+    if device == "auto":
+        from ...training.device import choose_device
+
+        device = str(choose_device())
+    kind, _, index = device.partition(":")
+    if kind != "cuda":
+        return ""
+    visible = environment.get("CUDA_VISIBLE_DEVICES")
+    return visible.split(",")[int(index or 0)].strip() if visible else index or "0"

@@ -1,0 +1,35 @@
+"""The study's images as plain .npy files, which any interpreter can map."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+
+from ...datasets.dataset import Dataset
+from ...datasets.store import cache_folder
+from ...files import header, write_json, written_whole
+from ...hashing import digest
+
+_BLOCK = 256  # images in memory at a time
+
+
+def serve(data: Dataset, classes: Collection[str]) -> Path:
+    """The folder in the cache with these classes' samples, written on first use."""
+    wanted = [label for label, name in enumerate(data.classes) if name in classes]
+    folder = cache_folder() / "served" / digest((data.fingerprint, wanted))
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".lock"):
+        if (folder / "classes.json").exists():  # it is written last
+            return folder
+        for name, split in (("train", data.train), ("test", data.test)):
+            rows = np.flatnonzero(np.isin(split.labels, wanted))
+            layout = {"descr": "|u1", "fortran_order": False}
+            shape = (len(rows), *map(int, split.inputs.shape[1:]))
+            with written_whole(folder / f"{name}.npy") as scratch, scratch.open("wb") as file:
+                np.lib.format.write_array_header_1_0(file, layout | {"shape": shape})
+                for start in range(0, len(rows), _BLOCK):
+                    file.write(split.read(rows[start : start + _BLOCK]).tobytes())
+            np.save(folder / f"{name}-labels.npy", split.labels[rows])
+        write_json(folder / "classes.json", header("served") | {"classes": data.classes})
+    return folder

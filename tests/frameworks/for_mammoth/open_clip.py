@@ -1,0 +1,1 @@
+"""Mammoth imports this for data sets that the tests do not use."""

@@ -1,0 +1,139 @@
+"""Each export, pasted as its text says into the real framework, trains the order's classes."""
+
+import ast
+import json
+import os
+import pickle
+import re
+import subprocess
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from classorder.orders.export import export_order
+from classorder.orders.families import make_order
+from classorder.orders.order import Order
+
+pytestmark = pytest.mark.frameworks
+
+HERE = Path(__file__).parent
+SEED = 7
+
+
+def write_cifar(folder, per_class=1):
+    """CIFAR-100's layout. Each image's pixels are its class's id."""
+    (folder := folder / "cifar-100-python").mkdir(parents=True)
+    for split, count in (("train", per_class), ("test", 1)):
+        labels = list(range(100)) * count
+        data = np.repeat(np.array(labels, np.uint8)[:, None], 3072, axis=1)
+        (folder / split).write_bytes(pickle.dumps({"data": data, "fine_labels": labels}))
+    (folder / "meta").write_bytes(pickle.dumps({"fine_label_names": list(map(str, range(100)))}))
+
+
+def paste(file, lines, where, at, after=""):
+    """Put `lines` above, below or instead of the first line, after `after`, that holds `at`."""
+    source = file.read_text()
+    line = re.compile(rf"^( *).*{re.escape(at)}.*\n", re.M).search(source, source.index(after))
+    pasted = textwrap.indent(lines.strip("\n") + "\n", line[1])
+    new = {"above": pasted + line[0], "below": line[0] + pasted, "instead": pasted}[where]
+    file.write_text(source[: line.start()] + new + source[line.end() :])
+
+
+def parts(text):
+    """An export's one line that is no comment, its indented additions, and its `anchors`."""
+    (line,) = re.findall(r"^[^#\n].*", text, re.M)
+    return line, re.findall(r"^#     (.*)", text, re.M), re.findall(r"`(.*?)`", text)
+
+
+@pytest.fixture
+def check(python):
+    def check(order, folder, *arguments, **env):
+        done = subprocess.run(
+            [python, "-B", HERE / "watched.py", *arguments],
+            cwd=folder,
+            env=os.environ | {"PYTHONPATH": str(HERE / f"for_{folder.name}")} | env,
+            capture_output=True,
+            text=True,
+        )
+        trained = [ast.literal_eval(x) for x in re.findall(r"^trained: (.*)", done.stdout, re.M)]
+        phases = [sorted(Order([phase]).ids("cifar100")) for phase in order.phases]
+        assert trained == [(SEED, phase) for phase in phases], done.stderr[-2000:]
+        return done
+
+    return check
+
+
+def quick_pycil(path, **settings):
+    write_cifar(path / "data")
+    model = path / "models/finetune.py"
+    model.write_text(
+        re.sub(r"^(init_epoch|epochs) = \d+", r"\1 = 1", model.read_text(), flags=re.M)
+    )
+    config = json.loads((path / "exps/finetune.json").read_text())
+    config |= {"device": [-1], "seed": [SEED], "init_epoch": 1, "epochs": 1} | settings
+    (path / "quick.json").write_text(json.dumps(config))
+
+
+@pytest.mark.parametrize("name", ["pycil", "pilot"])
+def test_pycil_and_pilot(fork, check, name):
+    path, order = fork(name), make_order("random", "cifar100", phases="50,30,20")
+    text = export_order(order, name)
+    line, (seed,), anchors = parts(text)
+    if name == "pycil":
+        paste(path / "utils/data.py", line, "instead", "class_order", after="class iCIFAR100")
+    else:
+        paste(path / "utils/data_manager.py", line, "instead", anchors[0])
+    paste(path / "trainer.py", seed, "below", "_set_random(")
+    quick_pycil(path, **json.loads("{" + re.search("JSON file: (.*)", text)[1] + "}"))
+    check(order, path, "main.py", "--config=quick.json")
+
+
+def test_facil_on_a_subset(fork, check):
+    path, order = fork("facil"), make_order("random", "cifar25", phases="12,7,6")
+    text = export_order(order, "facil", "cifar100")
+    line, (repair,), (anchor,) = parts(text)
+    config = path / "src/datasets/dataset_config.py"
+    paste(config, line, "above", "'normalize'", after="'cifar100': {")
+    paste(path / "src/datasets/memory_dataset.py", repair, "above", anchor)
+    write_cifar(path / "data/cifar100", per_class=6)
+    options = [*re.search("Run with: (.*)", text)[1].split(), "--nepochs=1", f"--seed={SEED}"]
+    assert check(order, path / "src", "main_incremental.py", *options).returncode == 0
+
+
+def test_mammoth(fork, check):
+    path, order = fork("mammoth"), make_order("random", "cifar100", phases="50,20,30")
+    line, (repair, *sizes), (anchor,) = parts(export_order(order, "mammoth"))
+    paste(path / "datasets/utils/continual_dataset.py", repair, "below", anchor)
+    for size in sizes:
+        paste(path / "datasets/seq_cifar100.py", size, "instead", f"  {size.split()[0]} = ")
+    (path / "datasets/seq_8vision.py").unlink()  # importing it downloads CLIP
+    write_cifar(path / "data/CIFAR100")
+    options = "--model=sgd --dataset=seq-cifar100 --lr=0.1 --n_epochs=1 --num_filters=4"
+    done = check(order, path, "main.py", *line.split(), *options.split(), f"--seed={SEED}")
+    assert done.returncode == 0
+
+
+@pytest.mark.parametrize("name", ["pycil", "pilot"])
+def test_the_manuals_job_for_each_row(fork, check, classorder, name, monkeypatch):
+    monkeypatch.chdir(path := fork(name))
+    Path("mine.toml").write_text(
+        'dataset = "cifar100"\nmethods = ["finetune"]\norders = ["random"]\n'
+        f"per_phase = 50\ndraws = 2\nseeds = [{SEED}]\n"
+    )
+    classorder("study", "mine.toml", "--plan")
+    manual = (HERE.parents[1] / "docs/export.md").read_text().partition("## One job for each")[2]
+    start, seed, order, end = re.findall(r"```python\n(.*?)```", manual, re.S)
+    paste(path / "trainer.py", start, "above", "init_cls = 0")
+    paste(path / "trainer.py", seed, "below", "_set_random(")
+    paste(path / "utils/data_manager.py", order, "instead", "order = idata.class_order")
+    table = "if len(cnn_matrix)" if name == "pycil" else "if 'print_forget'"
+    paste(path / "trainer.py", end, "above", table)
+    quick_pycil(path, seed=[1993])
+    row = pd.read_csv("mine/results.csv").iloc[1]
+    planned = Order.load(path / "mine" / row["order_file"])
+    done = check(planned, path, "main.py", "--config=quick.json", SLURM_ARRAY_TASK_ID="1")
+    final = re.findall(r"CNN top1 curve: .*?([\d.]+)\)?\]", done.stdout)[-1]
+    assert pd.read_csv("mine/task-1.csv")["final_accuracy"].item() == float(final)

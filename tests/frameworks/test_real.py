@@ -1,0 +1,161 @@
+"""The launchers on the real frameworks, with schedules cut to one epoch. `make test-frameworks`."""
+
+import ast
+import re
+import shutil
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from classorder.errors import InputError
+from classorder.learners.frameworks import checkout
+from classorder.learners.frameworks.framework import Framework
+from classorder.learners.learner import Trial
+from classorder.learners.outcome import Outcome
+from classorder.learners.predictions import Predictions
+from classorder.orders.families import make_order
+
+pytestmark = pytest.mark.frameworks
+
+EPOCH = {"init_epoch": 1, "epochs": 1, "batch_size": 10, "num_workers": 0}
+PYCIL = {"set": EPOCH | {"init_lr": 0.01, "lrate": 0.01, "memory_size": 50}}
+PILOT = {"env": {"PYTHONPATH": str(Path(__file__).with_name("for_pilot"))}}
+FACIL = {"set": {"nepochs": 1, "batch_size": 10, "lr": 0.01, "num_workers": 0}}
+MAMMOTH = {
+    "set": {"n_epochs": 1, "batch_size": 10, "lr": 0.03, "num_workers": 0}
+    | {"backbone": "resnet18", "num_filters": 4},
+    "env": {"PYTHONPATH": str(Path(__file__).with_name("for_mammoth"))},
+}
+METHODS = {
+    "pycil-icarl": PYCIL | {"config": "exps/icarl.json", "classifier": "nme"},
+    "pycil-finetune": PYCIL | {"config": "exps/finetune.json"},
+    "pilot-icarl": PILOT | {"config": "exps/icarl.json", "set": EPOCH | {"memory_size": 50}},
+    "pilot-simplecil": PILOT | {"config": "exps/simplecil.json", "set": {"num_workers": 0}},
+    "facil-icarl": FACIL | {"args": ("--approach", "icarl", "--num-exemplars", "50")},
+    "facil-finetuning": FACIL,
+    "mammoth-er": MAMMOTH | {"args": ("--model", "er", "--buffer_size", "50")},
+    "mammoth-sgd": MAMMOTH | {"args": ("--model", "sgd")},
+}
+QUICKEST = ["pycil-finetune", "pilot-simplecil", "facil-finetuning", "mammoth-sgd"]
+
+
+@pytest.fixture
+def run(checkouts, small_cifar25, python, tmp_path):
+    numbers = count()
+
+    def run(method, seed=0, phases="5,5,5,5,5", split="test", **keys):
+        name = method.partition("-")[0]
+        keys = {"path": name, "dataset": small_cifar25, **METHODS[method], **keys}
+        learner = Framework(framework=name, base=checkouts, python=python, **keys)
+        order = make_order("random", small_cifar25, phases=phases)
+        assert order.ids() != np.argsort(order.ids()).tolist()
+        folder = tmp_path / f"run-{next(numbers)}"
+        folder.mkdir()
+        learner.identity(Trial(order, seed, split))
+        learner.run(Trial(order, seed, split), folder, "cpu", tmp_path)
+        outcome = Outcome.load(folder)
+        assert outcome.phases == order.phases
+        return outcome, folder
+
+    return run
+
+
+def logged(method, folder):
+    """The accuracy after each phase, from the framework's own files."""
+    if method.startswith("facil"):
+        return 100 * np.loadtxt(next(folder.glob("out/results/*/results/wavg_accs_tag-*.txt")))
+    if method.startswith("mammoth"):
+        text = next(folder.glob("out/data/results/class-il/*/*/logs.pyd")).read_text()
+        return [float(x) for x in re.findall(r"'accmean_task\d+': (?:np.float64\()?([\d.]+)", text)]
+    kind = METHODS[method].get("classifier", "cnn").upper()
+    text = next(folder.glob("out/logs/**/*.log")).read_text()
+    return ast.literal_eval(
+        re.findall(f"{kind} top1 curve: (.*)", text)[-1].replace("np.float64", "")
+    )
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_accuracies_are_the_frameworks_own_and_follow_the_seed(run, method):
+    (first, folder), (again, _), (other, _) = run(method), run(method), run(method, seed=1)
+    print(method, first.accuracy, list(logged(method, folder)), other.accuracy)
+    assert first.accuracy == pytest.approx(logged(method, folder), abs=0.0051)
+    assert (again.per_class, again.confusion) == (first.per_class, first.confusion)
+    assert other.accuracy != first.accuracy
+    assert {sum(row.values()) for row in first.confusion.values()} == {8}
+    predictions = Predictions.find(folder)
+    right = predictions.predicted[-1] == predictions.labels
+    assert 100 * right.mean() == pytest.approx(first.final_accuracy)
+    assert not list(folder.rglob("*.py"))
+
+
+DEFAULT_ORDER = {
+    "pycil": ('"shuffle": False', '"shuffle": True'),
+    "facil": ("list(range(len(witness.classes)))", "None"),
+    "mammoth": ("--permute_classes=0", "--permute_classes=1"),
+}
+
+
+@pytest.mark.parametrize("method", QUICKEST)
+def test_a_launcher_that_leaves_the_default_order_is_caught(run, method, tmp_path, monkeypatch):
+    name = method.partition("-")[0].replace("pilot", "pycil")
+    broken = shutil.copytree(checkout.LAUNCHERS, tmp_path / "broken")
+    source, (right, wrong) = (broken / f"{name}.py").read_text(), DEFAULT_ORDER[name]
+    assert source.count(right) == 1
+    (broken / f"{name}.py").write_text(source.replace(right, wrong))
+    monkeypatch.setattr(checkout, "LAUNCHERS", broken)
+    with pytest.raises(InputError, match="left the order in phase 1: it was given training images"):
+        run(method)
+
+
+@pytest.mark.parametrize("method", ["facil-finetuning", "mammoth-sgd"])
+def test_the_val_split_and_unequal_phases(run, method):
+    outcome, _ = run(method, phases="10,8,7", split="val")
+    assert {sum(row.values()) for row in outcome.confusion.values()} == {2}
+
+
+def test_pycils_closing_crash_and_its_top_five_do_not_lose_the_result(run):
+    outcome, folder = run("pycil-finetune", phases="3,22")
+    assert "could not broadcast" in (folder / "output.txt").read_text()
+    assert outcome.accuracy == pytest.approx(logged("pycil-finetune", folder), abs=0.0051)
+
+
+def test_a_forks_own_method_is_scored_by_class_name(run, fork):
+    path = fork("pycil")
+    (path / "models/first.py").write_text(
+        "from pathlib import Path\n"
+        "from models.finetune import Finetune\n"
+        "guess = None\n"
+        "class Constant(Finetune):\n"
+        "    def _train(self, *loaders):\n"
+        "        Path('models/note.txt').write_text(Path('weights/note.txt').read_text())\n"
+        "        self._network.fc.bias.data[guess] = 1e9\n"
+    )
+    with (path / "utils/factory.py").open("a") as factory:
+        factory.write(
+            "\ndef get_model(name, args):\n"
+            "    from models.first import Constant\n"
+            "    return Constant(args)\n"
+        )
+    (path / "weights").mkdir()
+    (path / "weights/note.txt").write_text("read")
+    keys = {"path": str(path), "set": {"guess": 2, "num_workers": 0}, "code": ("weights",)}
+    outcome, folder = run("pycil-finetune", phases="15,10", **keys)
+    chosen = outcome.phases[0][2]
+    assert all(row == {chosen: 8} for row in outcome.confusion.values())
+    assert [name for name, percent in outcome.per_class[-1].items() if percent] == [chosen]
+    assert (folder / "out/models/note.txt").exists()
+    assert not (path / "models/note.txt").exists()
+
+
+def test_a_checkout_without_the_hooks_names_the_tested_commit(run, fork):
+    file = fork("pycil") / "utils/data_manager.py"
+    file.write_text(file.read_text().replace("_get_idata", "_data_by_name"))
+    with pytest.raises(InputError, match=r"has no _get_idata.*commit f3509b8"):
+        run("pycil-finetune", path=str(file.parents[1]))
+
+
+def test_a_misspelt_setting_stops_the_run_before_it_trains(run):
+    with pytest.raises(InputError, match="Did you mean 'init_epoch'"):
+        run("pycil-finetune", set={"init_epochs": 1})
