@@ -12,10 +12,10 @@ from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
 
-from .errors import InputError
+from .errors import InputError, some
 from .files import PathLike, existing_file, read_text, write_text
 from .limits import MAX_TABLE_BYTES
-from .progress import log, warn_once
+from .progress import log
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 # A tie goes to the first: commas also turn up inside numbers and names.
@@ -46,7 +46,7 @@ def read_rows(path: PathLike) -> list[Row]:
 
 
 def table_text(path: PathLike) -> str:
-    """A text file's content, or the first sheet of an .xlsx file as CSV."""
+    """A text file's content, or the sheet of an .xlsx file as CSV."""
     _check_size(path, existing_file(path).stat().st_size)
     if Path(path).suffix.lower() == ".xlsx":
         return _csv_text(_sheet(path))
@@ -123,10 +123,10 @@ def _csv_text(rows: Iterable[Iterable[object]]) -> str:
 
 
 def _sheet(path: PathLike) -> list[list[str]]:
-    """The first sheet's cells, with a formula's last result. Numbers keep every digit."""
+    """The cells of the one filled sheet, with a formula's last result. Numbers keep every digit."""
     from openpyxl import load_workbook  # slow to import
 
-    rows, width = [], 0
+    filled = {}
     try:
         with zipfile.ZipFile(path) as archive:
             _check_size(path, sum(member.file_size for member in archive.infolist()))
@@ -134,19 +134,25 @@ def _sheet(path: PathLike) -> list[list[str]]:
             warnings.catch_warnings(action="ignore"),  # about styles that it does not know
             closing(load_workbook(path, read_only=True, data_only=True)) as book,
         ):
-            sheet, *others = book.worksheets
-            sheet.reset_dimensions()  # some programs record them wrongly
-            for cells in sheet.iter_rows(values_only=True):
-                rows.append(["" if cell is None else str(cell) for cell in cells])
-                width = max(width, len(cells))
-                _check_size(path, 8 * len(rows) * width)
+            for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
+                sheet.reset_dimensions()  # some programs record them wrongly
+                rows, width = [], 0
+                for cells in sheet.iter_rows(values_only=True):
+                    rows.append(["" if cell is None else str(cell) for cell in cells])
+                    width = max(width, len(cells))
+                    _check_size(path, 8 * len(rows) * width)
+                if any(map(any, rows)):
+                    filled[sheet.title] = [row + [""] * (width - len(row)) for row in rows]
     except InputError:
         raise
     except Exception as error:  # zip, XML and openpyxl each have their own kinds
         raise InputError(f"{path}: cannot be read as .xlsx ({error}). Save it as CSV.") from error
-    if others:
-        warn_once(f"{path}: only its first sheet is read, {sheet.title!r}.")
-    return [row + [""] * (width - len(row)) for row in rows]
+    if len(filled) > 1:
+        raise InputError(
+            f"{path}: has the sheets {some(filled)}. Hide all but the one to read, or save it "
+            "as CSV."
+        )
+    return next(iter(filled.values()), [])
 
 
 def _check_size(path: PathLike, size: int) -> None:

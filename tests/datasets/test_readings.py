@@ -132,6 +132,7 @@ def test_an_image_in_two_lists_is_refused(table):
     [
         ("{part}/{name}", ("Drawing", "Photo"), (8, 2)),
         ("{part}/{name}", ("leaf_train", "leaf_test"), (5, 5)),
+        ("{part}/{name}", ("train/Photo", "train/Sketch"), (8, 2)),
         ("{name}/{part}", ("train", "test"), (5, 5)),
     ],
 )
@@ -143,8 +144,8 @@ def test_recurring_subfolders_get_a_notice_with_the_manifest_for_the_other_readi
             for k in range(5):
                 place = layout.format(part=part, name=name)
                 coded.save(tmp_path / "data" / place / f"{k}.png", label, blue)
-    tops = sorted(top.name for top in (tmp_path / "data").iterdir())
-    assert list(load_manifest(tmp_path / "data").classes) == tops
+    tops = CLASSES if layout.startswith("{name}") else {part.split("/")[-1] for part in parts}
+    assert set(load_manifest(tmp_path / "data").classes) == set(tops)
     offered = re.search(r"recur under .* save (\{.*\}) as", caplog.text)[1]
     data = load_dataset(manifest(tmp_path, **json.loads(offered)))
     assert data.classes == CLASSES
@@ -202,7 +203,16 @@ def test_a_class_table_as_excel_saves_it(tmp_path, encoding):
     assert (read.classes, read.superclasses["chêne"]) == (("blé, dur", "chêne"), "arbre")
 
 
-def test_a_damaged_workbook_gets_our_message(tmp_path):
+def test_a_damaged_workbook_or_one_of_several_sheets_gets_our_message(tmp_path):
+    book = Workbook()  # its first sheet stays empty
+    book.create_sheet("Notes").append(["Exported today"])
+    book.create_sheet("Classes").append(["fern"])
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(InputError, match="has the sheets 'Notes', 'Classes'"):
+        load_manifest(tmp_path / "a.xlsx")
+    book["Notes"].sheet_state = "hidden"
+    book.save(tmp_path / "a.xlsx")
+    assert load_manifest(tmp_path / "a.xlsx").classes == ("fern",)
     (tmp_path / "a.xlsx").write_text("name\ncat")
     with pytest.raises(InputError, match="Save it as CSV"):
         load_manifest(tmp_path / "a.xlsx")

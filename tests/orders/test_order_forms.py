@@ -69,6 +69,7 @@ def test_flat_orders(load, name, content):
         ("o.txt", "cat, ant, yak\nno, bee\nowl"),
         ("o.csv", "1;cat;ant;yak\n2;no;bee;\n3;owl;;"),
         ("o.csv", "cat,1\nant,1\nyak,1\nno,2\nbee,2\nowl,3"),
+        ("o.csv", 'My order,,\n\n"2","0","5",\n"3","1",,\n"4",,,'),
         ("o.csv", "0,2\n0,0\n0,5\n1,3\n1,1\n2,4"),
     ],
 )
@@ -117,6 +118,7 @@ BOMB = "a0: &a0 [1, 2]\n" + "".join(f"a{k + 1}: &a{k + 1} [{f'*a{k},' * 9}]\n" f
         ("o.csv", "1,5\n2,0\n3,2", "first column could be row numbers or classes"),
         ("o.csv", "5,1\n4,2", "last column could be row numbers or classes"),
         ("o.npy", [0.5, 1], "0.5 is neither"),
+        ("o.csv", "caat\nant,bee\nowl,yak", "unknown class 'caat'"),
         ("o.npy", 3, "of shape"),
     ],
     ids=lambda value: str(value)[:20],

@@ -31,7 +31,7 @@ def class_names(folder: Path) -> list[str]:
             "and test/<class>/; or give the table or list that labels them as --dataset."
         )
     check_classes(len(names), train)
-    _notice_recurring(folder, train)
+    _notice_recurring(folder, splits)
     if TEST in splits and not _annotations(splits[TEST]):
         match_names(class_folders(splits[TEST]), names, f"{splits[TEST]} (against {train.name}/)")
     return names
@@ -159,28 +159,36 @@ def _annotated_samples(notes: Path, manifest: Manifest, split: str | None) -> It
             yield Sample(str(notes.parent / "images" / row[0]), name, split)
 
 
-def _notice_recurring(folder: Path, parent: Path) -> None:
+def _notice_recurring(folder: Path, splits: dict[str | None, Path]) -> None:
     """Folders that all hold the same subfolders may be domains or splits, and not classes."""
-    tops = subfolders(parent)
-    shared = {clean(child.name) for child in subfolders(tops[0])} if len(tops) > 1 else set()
-    for top in tops[1:]:
-        if len(shared) > 1:
-            shared &= {clean(child.name) for child in subfolders(top)}
-    if len(shared) < 2:
-        return
+    parent = splits.get(TRAIN) or splits[None]
+    tops, shared = subfolders(parent), set[str]()
+    for top in tops:
+        names = {clean(child.name) for child in subfolders(top)}
+        shared = names if top == tops[0] else shared & names
+        if min(len(shared), len(tops)) < 2:
+            return
+
     # Offer the manifest that the names suggest.
-    inner_splits = any(name.lower() in SPLIT_NAMES for name in shared)
-    splits: dict[str, list[str]] = {}
-    for part in sorted(shared) if inner_splits else [top.name for top in tops]:
-        words = (SPLIT_NAMES.get(word) for word in re.split(r"[\W_]", part.lower()))
-        place = part if inner_splits else (parent / part).relative_to(folder).as_posix()
-        splits.setdefault(next(filter(None, words), TRAIN), []).append(place)
-    manifest = json.dumps({"root": str(folder), "splits": splits}, ensure_ascii=False)
+    def split_in(name: str) -> str:
+        words = (SPLIT_NAMES.get(word) for word in re.split(r"[\W_]", name.lower()))
+        return next(filter(None, words), TRAIN)
+
+    if are_splits := all(name.lower() in SPLIT_NAMES for name in shared):
+        folder, parts = parent, [(split_in(name), name) for name in sorted(shared)]
+    else:
+        parts = [
+            (split or split_in(top.name), top.relative_to(folder).as_posix())
+            for split, place in splits.items()
+            for top in subfolders(place)
+        ]
+    chosen = {split: [part for other, part in parts if other == split] for split, _ in parts}
+    manifest = json.dumps({"root": str(folder), "splits": chosen}, ensure_ascii=False)
     warn_once(
         f"{parent}: the {len(shared)} subfolders {some(sorted(shared))} recur under "
         f"{some(top.name for top in tops)}. Those {len(tops)} top folders are read as the classes. "
-        f"To take the subfolders as the {'splits' if inner_splits else 'classes'}, save "
-        f"{manifest} as a .json file, and give that as --dataset."
+        f"To take the subfolders as the {'splits' if are_splits else 'classes'}, save {manifest} "
+        "as a .json file, and give that as --dataset."
     )
 
 

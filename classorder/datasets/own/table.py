@@ -269,6 +269,6 @@ def _in_id_order(table: _Table, names: list[str]) -> list[str] | None:
     column = table.find(("id", "labelid", "classid", "index"))
     if column is None:
         return names
-    by_id = dict(zip(table.cells(column), names, strict=True))
+    by_id = dict(zip((cell.removesuffix(".0") for cell in table.cells(column)), names, strict=True))
     ids = [str(i) for i in range(len(names))]
     return [by_id[i] for i in ids] if by_id.keys() == set(ids) else None

@@ -56,9 +56,7 @@ def parse_order(
     if source is None and root is not None:
         raise InputError("names no data set for --root to belong to. Give --dataset too.")
     manifest = load_manifest(dataset, root) if dataset else None
-    listing = as_rows(
-        listing, manifest.classes if manifest else matrix_classes, file.suffix.lower()
-    )
+    listing = as_rows(listing, manifest.classes if manifest else matrix_classes, file)
     items, sizes = _flattened(picked(listing.items, number, f"{file}#{key}" if key else file))
     if sizes and listing.lines:  # rows of text may also be one list, broken into lines
         if listing.phases or entries == "positions":

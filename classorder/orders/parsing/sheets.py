@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
+from pathlib import Path
 
 from ...datasets.names import loose, unnumbered
-from ...errors import InputError, some
+from ...errors import InputError, some, suggest
 from ...files import PathLike
 from ...progress import log
 from ...tables import TABLE_SUFFIXES, parse_rows
@@ -68,53 +69,71 @@ def read_order_table(path: PathLike, text: str) -> Listing:
     return Listing(classes, phases=_sizes(phases))
 
 
-def as_rows(listing: Listing, known: Sequence[str], suffix: str) -> Listing:
+def as_rows(listing: Listing, known: Sequence[str], path: Path) -> Listing:
     """Text with several cells a line, and no header: numbered classes, or a list of rows.
 
     A line that is a class's name stays whole, whatever commas it holds.
     """
-    lines, classes = listing.lines, set(map(loose, known))
-    if len(lines) < 2:
-        return listing
-    separator = next((mark for mark in "\t;," if any(mark in line for line in lines)), ",")
-    numeric = all(whole_number(item) is not None for item in listing.items)
-    if numeric:
-        rows = [re.findall(r"[^\s,;\"']+", line) for line in lines]
-    else:
-        rows = [[line] if loose(line) in classes else _cells(line, separator) for line in lines]
+    classes, suffix = set(map(loose, known)), path.suffix.lower()
+    separator = next((mark for mark in "\t;," if any(mark in line for line in listing.lines)), ",")
+    rows = [[line] if loose(line) in classes else _cells(line, separator) for line in listing.lines]
+    rows = [row for row in rows if row]
+    top = next((i for i, row in enumerate(rows[:5]) if len(row) > 1), 0)
+    titles = [row[0] for row in rows[:top]]
+    # A misspelt first class must never pass for a title.
+    if not known or any(whole_number(t) is not None or suggest(t, known) for t in titles):
+        top = 0
+    rows = rows[top:]
     cells = [cell for row in rows for cell in row]
+    if len(rows) < 2:
+        return listing
 
-    for edge in (0, -1) if min(map(len, rows)) > 1 else ():
+    numeric = all(whole_number(cell) is not None for cell in cells)
+    wide = [loose(cell) for row in rows if len(row) > 1 for cell in row]
+    if numeric:  # a list that is wrapped has a comma at the end of each line
+        is_rows = suffix in TABLE_SUFFIXES or any(line[-1] != "," for line in listing.lines[:-1])
+    elif known:
+        is_rows = not classes.isdisjoint(wide)
+    else:
+        is_rows = suffix in TABLE_SUFFIXES or (separator != "," and len(wide) == len(cells))
+    read = _beside_a_count(rows, numeric=numeric) if len(wide) == len(cells) else None
+    if read is None and wide and is_rows:
+        read = Listing(rows)
+    if read is not None:
+        if top:
+            log.warning(f"{path}: skipped the heading {some(titles)}.")
+        return replace(listing, items=read.items, phases=read.phases or listing.phases)
+    names = None if loose(listing.items[0]) in classes else unnumbered(listing.items)
+    return replace(listing, items=names or listing.items)
+
+
+def _beside_a_count(rows: list[list[str]], *, numeric: bool) -> Listing | None:
+    """The classes, if the first or last column counts rows or phases."""
+    cells = [whole_number(cell) for row in rows for cell in row]
+    for edge in (0, -1):
         column = [whole_number(row[edge]) for row in rows]
         steps = _steps(column)
         rest = [row[1:] if edge == 0 else row[:-1] for row in rows]
-        if steps == {0, 1} and len(cells) == 2 * len(rows):  # each class's phase
-            return Listing([row[0] for row in rest], phases=_sizes(column))
+        single = [row[0] for row in rest] if len(cells) == 2 * len(rows) else None
+        if steps == {0, 1} and single:
+            return Listing(single, phases=_sizes(column))
         if steps == {1} and not numeric:
-            single = len(cells) == 2 * len(rows)
-            return replace(listing, items=[row[0] for row in rest] if single else rest)
+            return Listing(single or rest)
         # Numbers that are all the label ids, or the same in each row, leave no room for doubt.
-        all_ids = set(map(whole_number, cells)) == set(range(len(cells)))
-        if steps == {1} and not all_ids and len(set(map(frozenset, rows))) > 1:
+        plain = set(cells) == set(range(len(cells))) or len(set(map(frozenset, rows))) == 1
+        if steps == {1} and not plain:
             raise InputError(
                 f"its {'last' if edge else 'first'} column could be row numbers or classes. For "
                 "row numbers, add a header such as 'position,class', or save the classes alone; "
                 "for classes, write the phases as [[...], [...]]."
             )
-
-    wide = [cell for row in rows if len(row) > 1 for cell in row]
-    if numeric:
-        is_rows = not all(line.endswith(",") for line in lines[:-1])  # as a wrapped list does
-    else:
-        is_rows = not classes.isdisjoint(map(loose, wide)) if known else suffix in TABLE_SUFFIXES
-        is_rows |= all(len(row) > 1 for row in rows) and separator != "," and not known
-    if wide and is_rows:
-        return replace(listing, items=rows)
-    names = None if numeric or loose(listing.items[0]) in classes else unnumbered(listing.items)
-    return Listing(names) if names else listing
+    return None
 
 
 def _cells(line: str, separator: str) -> list[str]:
+    words = re.findall(r"[^\s,;\"']+", line)
+    if all(whole_number(word) is not None for word in words):
+        return words
     try:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     except csv.Error:  # longer than any cell
