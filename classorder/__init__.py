@@ -28,8 +28,10 @@ if TYPE_CHECKING:
     from .orders.order import Order
     from .orders.score import score_order
     from .orders.search import search_order
+    from .predicting import predict_accuracy
     from .report.plot import plot
     from .report.write import write_report
+    from .stressing import stress_test
     from .studies.study import run_study
 
 __all__ = [
@@ -50,10 +52,12 @@ __all__ = [
     "load_model",
     "make_order",
     "plot",
+    "predict_accuracy",
     "run_order",
     "run_study",
     "score_order",
     "search_order",
+    "stress_test",
     "write_report",
 ]
 
@@ -79,6 +83,8 @@ _HOMES = {
     "plot": "report.plot",
     "write_report": "report.write",
     "run_study": "studies.study",
+    "stress_test": "stressing",
+    "predict_accuracy": "predicting",
 }
 
 

@@ -7,13 +7,17 @@ from .listing import list_names
 from .order import order
 from .output import new_app
 from .plot import plot
+from .predict import predict
 from .report import report
 from .score import score
 from .search import search
+from .stress import StressCommand, stress
 from .study import study
 
 app = new_app("Choose, stress and report class orders for class-incremental learning.")
 
+app.command(cls=StressCommand)(stress)
+app.command()(predict)
 app.command()(features)
 app.command()(distances)
 app.command()(search)

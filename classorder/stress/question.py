@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from ..datasets.reference import DatasetRef
-from ..learners.outcome import Outcome
+from ..orders.constraints.rules import Constraints
+from ..orders.constraints.space import OrderSpace
 from ..orders.order import Order
-from ..orders.phases import cut
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class Question:
     classes: tuple[str, ...]
     sizes: tuple[int, ...]
     measure: str = "average_accuracy"
-    constraints: Any = None
+    constraints: Constraints | None = None
     gain: bool = False
 
     @property
@@ -32,19 +31,22 @@ class Question:
         """1 where a higher value is better, else -1."""
         return -1 if self.measure == "forgetting" and not self.gain else 1
 
-    def value(self, outcome: Outcome, baseline: Outcome | None = None) -> float:
-        own = float(getattr(outcome, self.measure))
-        if baseline is None:
-            return own
-        other = float(getattr(baseline, self.measure))
-        return other - own if self.measure == "forgetting" else own - other
+    @cached_property
+    def space(self) -> OrderSpace:
+        return OrderSpace(self.classes, self.sizes, self.constraints)
+
+    @property
+    def key(self) -> list[object]:
+        """All of it but where the data lies."""
+        rules = sorted(map(str, self.space.rules))
+        return [self.classes, self.sizes, self.measure, rules, self.gain]
 
     def order(self, phases: Sequence[Sequence[str]], **origin: Any) -> Order:
-        return Order(phases, self.dataset, origin)
+        rules = {"constraints": self.constraints.to_dict()} if self.constraints else {}
+        return Order(phases, self.dataset, origin | rules)
 
     def shuffle(self, seed: int) -> Order:
-        labels = np.random.default_rng(seed).permutation(len(self.classes))
-        return self.order(cut([self.classes[label] for label in labels], self.sizes))
+        return self.order(self.space.names(self.space.shuffles(1, seed)[0]), family="random")
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,185 @@
+"""A stress test's findings as sentences."""
+
+from ..results.record import Interval
+from ..stress.finding import Finding
+from ..stress.insight import Insight
+
+
+def quantity(finding: Finding, measure: str | None = None) -> str:
+    name = (measure or finding.question.measure).replace("_", " ")
+    return f"gain in {name}" if finding.question.gain else name
+
+
+def side_measure(finding: Finding) -> str:
+    """The measure that is shown beside the one that was searched."""
+    searched = finding.question.measure
+    return "average_accuracy" if searched == "final_accuracy" else "final_accuracy"
+
+
+def percent(level: float) -> str:
+    return f"{100 * level:.10g}%"
+
+
+def number(value: float, *, signed: bool = False) -> str:
+    """One decimal, or as many as it takes not to pass for zero."""
+    text = f"{value:+.1f}" if abs(value) >= 0.1 else f"{value:+.1g}" if value else "0.0"
+    return text if signed else text.removeprefix("+")
+
+
+def bounds(interval: Interval, *, signed: bool = False) -> str | None:
+    """None where every run gave the same."""
+    if interval.low is None or interval.high is None or interval.low == interval.high:
+        return None
+    return f"{number(interval.low, signed=signed)} to {number(interval.high, signed=signed)}"
+
+
+def headline(finding: Finding) -> list[str]:
+    """Three sentences: the verdict, the worst order, and what qualifies them."""
+    label, spread = finding.subject.label, finding.spread
+    if spread is None:
+        count = len(finding.errors)
+        return [
+            f"The verdict on {label} is withheld, since {count} run{'s' * (count > 1)} of its "
+            "confirmation failed.",
+            f"The first was {finding.errors[0]}",
+            "The same command tries them again, and keeps the finished runs.",
+        ]
+    over = f" over {finding.subject.baseline_label}" if finding.question.gain else ""
+    subject, level = f"the {quantity(finding)} of {label}{over}", percent(finding.level)
+    within = f"{level} interval {bounds(spread)}" if bounds(spread) else "the same on every seed"
+    if finding.verdict == "identical":
+        tried = "" if finding.deterministic else " that was tried"
+        verdict = f"{subject[0].upper()}{subject[1:]} is identical on every order{tried}."
+    elif finding.verdict == "matters":
+        verdict = (
+            f"The order matters: {subject} differs by {number(spread.mean)} points between the "
+            f"worst and the best order found ({within})."
+        )
+    else:
+        verdict = (
+            f"The order is not shown to matter for {subject}: the best order found beats the worst "
+            f"by at most {number(spread.high or 0)} points (mean {number(spread.mean)}, {within})."
+        )
+    return [verdict, _worst(finding), _gain_left(finding) or _beside(finding)]
+
+
+def _worst(finding: Finding) -> str:
+    worst, best, shuffles = (_value(finding, finding.interval(g)) for g in finding.groups[:3])
+    count = len(finding.values(finding.shuffles))
+    if finding.verdict == "identical":
+        return f"It is {worst} on both extremes of the search, and on {count:,} fresh shuffles."
+    interval = finding.interval(finding.worst)
+    within = interval and bounds(interval, signed=finding.question.gain)
+    return (
+        f"The worst order is at least this bad: {worst}{f' ({within})' if within else ''}, where "
+        f"{count:,} fresh shuffles average {shuffles} and the best order reaches {best}."
+    )
+
+
+def _value(finding: Finding, interval: Interval | None) -> str:
+    assert interval is not None
+    if finding.question.gain or finding.question.measure == "forgetting":
+        return f"{number(interval.mean, signed=finding.question.gain)} points"
+    return f"{number(interval.mean)}%"
+
+
+def _gain_left(finding: Finding) -> str | None:
+    if not finding.question.gain or (gain := finding.interval(finding.worst)) is None:
+        return None
+    label, baseline = finding.subject.label, finding.subject.baseline_label
+    if finding.gain_left:
+        return f"A gain is left on that order: at least {number(gain.low or 0)} points."
+    if (gain.high or 0) < 0:
+        return f"No gain is left on that order: there {baseline} beats {label}."
+    return f"It is not shown that any gain over {baseline} is left on that order."
+
+
+def _beside(finding: Finding) -> str:
+    measure = side_measure(finding)
+    worst, best, shuffles = (number(finding.mean(g, measure)) for g in finding.groups[:3])
+    if worst == best == shuffles:
+        beside = f"{quantity(finding, measure)} is {worst}% on both orders and on the shuffles."
+    else:
+        beside = (
+            f"{quantity(finding, measure)} is {worst}% on the worst order, {shuffles}% on the "
+            f"shuffles and {best}% on the best."
+        )
+    if (ease := ease_clause(finding)) is None:
+        return beside.capitalize()
+    return f"{ease}; {beside}"
+
+
+def ease_clause(finding: Finding) -> str | None:
+    ease, spread = finding.ease, finding.spread
+    explains = finding.verdict == "matters" and finding.question.measure == "average_accuracy"
+    if not explains or ease is None or spread is None:
+        return None
+    easy = "the classes that gain most" if finding.question.gain else "easy classes"
+    if ease < 0.05:
+        return f"None of that spread is only {easy} coming first"
+    if ease >= spread.mean:
+        return f"All of that spread could be only {easy} coming first ({number(ease)} points)"
+    return f"Of that spread, {number(ease)} points are only {easy} coming first"
+
+
+def cautions(finding: Finding) -> list[str]:
+    """All that changes how the figures should be read."""
+    notes = []
+    if not finding.subject.has_val:
+        notes.append(
+            "The search saw test accuracy, since the command has no {split}. Fresh seeds remove "
+            "the luck of a run, but the orders may still suit these test images."
+        )
+    if finding.deterministic:
+        notes.append("The learner has no randomness, so the figures are exact for these images.")
+    elif finding.verdict == "matters" and finding.spread and not bounds(finding.spread):
+        notes.append(
+            "No seed changed a result. If the learner fixes a seed of its own, the claim holds for "
+            "that seed alone."
+        )
+    if (look := finding.look or 1) > 1 and not finding.deterministic:
+        notes.append(
+            f"This is look {look} at the same question, so the intervals are "
+            f"{percent(finding.level)}: all looks together claim falsely at most 5% of the time."
+        )
+    jobs = [part.job for run in [*finding.searched.runs, *finding.runs] for part in run.parts]
+    if outdated := [job.outdated for job in jobs if job.outdated]:
+        notes.append(f"Some runs are outdated: {outdated[0]}. --retrain repeats them.")
+    if kept := [job.kept for job in jobs if job.kept]:
+        notes.append(f"Some runs are from before a change of {kept[0]}, and were kept on request.")
+    return notes
+
+
+def method(finding: Finding) -> str:
+    """How the figures came about."""
+    if finding.exact:
+        search = finding.exact.description
+    else:
+        split = "validation" if finding.subject.has_val else "test"
+        search = (
+            f"The search trained {len(finding.searched.runs)} orders, measured them on the {split} "
+            "split, and fitted a model of the learner to them after each round."
+        )
+    paired = ", each beside the baseline's on the same order and seed" * finding.question.gain
+    return (
+        f"{search} Then {len(finding.runs)} runs on the test split{paired} confirmed its choices, "
+        "each with a seed that no other run had. Every claim comes from those runs alone. A longer "
+        "search may find a worse order, or a better one."
+    )
+
+
+def model_check(insight: Insight) -> str:
+    check = insight.check
+    if check.error is None or check.mean_error is None:
+        return "Too few shuffles were trained to check the model, so take what follows as a guess."
+    figures = (
+        f"On {check.runs} shuffles left out of its fit, the model is off by {check.error:.2f} "
+        f"points on average, and guessing their mean by {check.mean_error:.2f}"
+        + ("." if check.r is None else f" (r = {check.r:.2f}).")
+    )
+    if check.earned:
+        return figures
+    return (
+        f"{figures} So it is not shown to predict better than the mean: take what follows as a "
+        "guess. The confirmed figures do not depend on it."
+    )

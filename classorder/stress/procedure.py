@@ -1,0 +1,181 @@
+"""One learner's stress test: search, confirm on fresh seeds, and judge."""
+
+from collections.abc import Generator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ..errors import InputError
+from ..hashing import digest
+from ..learners.learner import Trial
+from ..orders.order import Order
+from ..progress import log
+from .finding import Finding, Group
+from .intervals import all_equal
+from .question import Question
+from .record import Choice, Look, StressRecord
+from .runner import Run, Runner, parts_of
+from .search import Searched, Searcher, Similarity, extremes_of
+from .seeds import Seeds
+
+if TYPE_CHECKING:
+    from .exact.search import ExactSearch
+
+MAX_RUNS = 1_000
+MAX_SHUFFLES = 100_000
+
+
+@dataclass(frozen=True)
+class Budget:
+    runs: int = 8
+    confirm: int = 3
+    shuffles: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for option, value, lowest, highest in (
+            ("--runs", self.runs, 1, MAX_RUNS),
+            ("--confirm", self.confirm, 2, MAX_RUNS),  # an interval needs two runs
+            ("--shuffles", 2 if self.shuffles is None else self.shuffles, 2, MAX_SHUFFLES),
+            ("--seed", self.seed, 0, 2**32 - 1),
+        ):
+            if type(value) is not int or not lowest <= value <= highest:
+                raise InputError(f"{option} must be from {lowest} to {highest:,}, not {value!r}.")
+
+
+class Procedure:
+    """It trains nothing itself: `batches` yields runs, and the caller completes each batch."""
+
+    def __init__(
+        self,
+        question: Question,
+        runner: Runner,
+        budget: Budget,
+        record: StressRecord,
+        *,
+        given: Mapping[str, Order] | None = None,
+        similarity: Similarity = lambda: None,
+        exact: "ExactSearch | None" = None,
+    ) -> None:
+        self.question, self.runner, self.budget, self.record = question, runner, budget, record
+        self.given, self.similarity, self.exact = given or {}, similarity, exact
+        self.subject, self.seeds = runner.subject, Seeds(budget.seed)
+        self.deterministic = bool(exact and exact.deterministic)
+        self.repeats = 1 if self.deterministic else budget.confirm
+
+    @property
+    def planned(self) -> tuple[int, int]:
+        """The numbers of search runs and of confirmation runs."""
+        search = 0 if self.exact else self.budget.runs
+        return search, (2 + len(self.given)) * self.repeats + self._trained_shuffles
+
+    @property
+    def exact_search_is_ahead(self) -> bool:
+        return bool(self.exact) and self._exact_key not in self.record.choices
+
+    def batches(self) -> Generator[list[Run], None, None]:
+        if self.exact:
+            chosen = self.record.chosen(self._exact_key, self._search_exactly)
+            self._searched = Searched(extremes_of(chosen, self.question), [])
+        else:
+            log.info("Searching for the worst and the best order of %s.", self.subject.label)
+            searcher = Searcher(
+                self.question, self.runner, self.seeds, self.record, self.similarity
+            )
+            self._searched = yield from searcher.search(self.budget.runs)
+        log.info("Confirming on the test split, with fresh seeds.")
+        extremes = self._searched.extremes
+        self._groups = [
+            self._repeated("worst", "worst", extremes.worst),
+            self._repeated("best", "best", extremes.best),
+            self._shuffles(),
+            *(self._repeated("given", label, order) for label, order in self.given.items()),
+        ]
+        runs = [run for group in self._groups for run in group.runs]
+        _refuse_mixed_revisions(runs)
+        yield runs
+
+    def finding(self) -> Finding:
+        """After the last batch. A verdict counts as a look at the question."""
+        worst, best, shuffles, *given = self._groups
+        look, computed, identical = None, [], False
+        if all(run.finished for group in self._groups for run in group.runs):
+            names = [part.job.name for part in parts_of([*worst.runs, *best.runs])]
+            question, learner = digest(self.question.key), self.subject.key(self.question)
+            look = self.record.number(Look(question=question, learner=learner, runs=names))
+            computed, identical = self._computed_shuffles(), self._is_identical()
+        return Finding(
+            subject=self.subject,
+            question=self.question,
+            searched=self._searched,
+            worst=worst,
+            best=best,
+            shuffles=shuffles,
+            given=given,
+            look=look,
+            exact=self.exact,
+            computed=computed,
+            identical=identical,
+        )
+
+    @property
+    def _exact_key(self) -> str:
+        return digest([self.question.key, self.budget.seed, self.subject.key(self.question)])
+
+    def _search_exactly(self) -> list[Choice]:
+        assert self.exact
+        log.info("Searching the orders of %s, which needs no training.", self.subject.label)
+        found = self.exact.extremes(self.seeds.to_search("exact"))
+        return [
+            Choice.of(found.worst, "worst", found.worst_predicted, found.worst_optimal),
+            Choice.of(found.best, "best", found.best_predicted, found.best_optimal),
+        ]
+
+    def _repeated(self, family: str, label: str, order: Order) -> Group:
+        title = f"the order {label}" if family == "given" else f"the {label} order"
+        seeds = [self.seeds.to_confirm(family, order.id, k) for k in range(self.repeats)]
+        runs = [self.runner.find(Trial(order, seed), title, shuffle=False) for seed in seeds]
+        return Group(family, label, runs)
+
+    def _shuffles(self) -> Group:
+        """The same for every learner, so that `report` can pair them."""
+        runs = []
+        for k in range(self._trained_shuffles):
+            order = self.question.shuffle(self.seeds.draw("shuffle", k))
+            trial = Trial(order, self.seeds.to_confirm("shuffle", k))
+            runs.append(self.runner.find(trial, f"shuffle {k}", shuffle=True))
+        return Group("random", "random", runs)
+
+    @property
+    def _trained_shuffles(self) -> int:
+        if self.deterministic or self.budget.shuffles is None:
+            return max(self.budget.confirm, 3) if self.deterministic else self.budget.confirm
+        return self.budget.shuffles
+
+    def _computed_shuffles(self) -> list[float]:
+        """Where no seed matters, a shuffle's value needs no run."""
+        if not (self.exact and self.deterministic):
+            return []
+        count = self.budget.shuffles or self.exact.default_shuffles
+        log.info("Computing %s shuffles.", f"{count:,}")
+        draw, seed = self.seeds.draw("shuffles"), self.seeds.to_confirm("shuffles")
+        return list(map(float, self.exact.shuffles(count, draw, seed)))
+
+    def _is_identical(self) -> bool:
+        """Whether no two runs on one split differed."""
+        confirmed = [run for group in self._groups for run in group.runs]
+        return all(
+            all_equal([run.observed.value(self.question.measure) for run in runs])
+            for runs in (confirmed, self._searched.runs)
+            if runs
+        )
+
+
+def _refuse_mixed_revisions(runs: list[Run]) -> None:
+    parts = parts_of(runs)
+    for part in parts:
+        current = (other for other in parts if other.method == part.method)
+        if part.job.outdated and not all(other.job.outdated for other in current):
+            raise InputError(
+                f"Some finished runs of {part.method} are outdated ({part.job.outdated}), and are "
+                "never averaged with new ones. Add --retrain, or give another --out."
+            )

@@ -1,0 +1,94 @@
+"""The finished runs of one learner in a study's or a stress test's folder, for `predict`."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..distances.matrix import DistanceMatrix
+from ..errors import InputError, some, unknown
+from ..learners.outcome import Outcome
+from ..orders.order import Order
+from ..progress import log
+from ..results.record import RECORD, Record
+from ..results.rows import plain_label
+from .model.observed import Observed
+from .record import STRESS_RECORD, FittedRun, StressRecord
+
+
+@dataclass(frozen=True)
+class TrainedRuns:
+    runs: list[Observed]  # to fit
+    shuffles: list[Observed] = field(default_factory=list)  # on test, where `runs` are on val
+    distances: DistanceMatrix | None = None
+    measure: str = "average_accuracy"  # unless another is asked for
+    baseline: str | None = None
+
+
+def trained_runs(folder: Path, method: str | None) -> tuple[list[TrainedRuns], Record]:
+    """One entry for each protocol that the learner has run."""
+    stress, record = StressRecord.find(folder), Record.find(folder)
+    if stress and not (record and stress.learners):
+        raise InputError(f"{folder}: its stress test is unfinished. Run that command again.")
+    if record is None:
+        raise InputError(
+            f"{folder}: has no {RECORD} or {STRESS_RECORD}. Give the folder of a study or of a "
+            "stress test."
+        )
+    if stress:
+        return [_of_stress_test(folder, stress, method)], record
+    return _of_study(folder, record, method), record
+
+
+def _of_stress_test(folder: Path, record: StressRecord, method: str | None) -> TrainedRuns:
+    def observed(runs: Sequence[FittedRun]) -> list[Observed]:
+        found = []
+        for run in runs:
+            own, *baseline = (Outcome.load(folder / name) for name in run.folders)
+            found.append(Observed(own, baseline[0] if baseline else None, run.shuffle))
+        return found
+
+    by_label = {tested.method: tested for tested in record.learners}
+    tested = by_label[_label(folder, method, by_label)]
+    if not tested.fitted:
+        raise InputError(
+            f"{folder}: some runs of {tested.method} failed. Run the stress test again."
+        )
+    distances = DistanceMatrix.load(folder / tested.distances) if tested.distances else None
+    runs, shuffles = observed(tested.fitted), observed(tested.shuffles)
+    return TrainedRuns(runs, shuffles, distances, tested.measure, tested.baseline)
+
+
+def _of_study(folder: Path, record: Record, method: str | None) -> list[TrainedRuns]:
+    finished = [run for run in record.runs if (folder / run.folder / "result.json").exists()]
+    if not finished:
+        raise InputError(
+            f"{folder}: holds no finished run. A prediction needs the runs' own results, which a "
+            "results.csv that was filled in elsewhere lacks."
+        )
+    label = _label(folder, method, dict.fromkeys(run.method for run in finished))
+    shuffles = {entry.order_id for entry in record.orders if _is_shuffle(folder / entry.file)}
+    by_protocol: dict[str, dict[str, Observed]] = {}  # two labels may stand for one run
+    for run in finished:
+        if run.method == label:
+            observed = Observed(Outcome.load(folder / run.folder), shuffle=run.order_id in shuffles)
+            by_protocol.setdefault(run.protocol, {})[run.folder] = observed
+    if reasons := {run.outdated for run in finished if run.method == label and run.outdated}:
+        log.warning("The runs of %s are outdated: %s.", label, min(reasons))
+    files = [folder / name for name in record.matrices.values() if (folder / name).exists()]
+    distances = DistanceMatrix.load(files[0]) if files else None
+    return [TrainedRuns(list(runs.values()), distances=distances) for runs in by_protocol.values()]
+
+
+def _is_shuffle(path: Path) -> bool:
+    """By how it was made, since a family's label is the user's own."""
+    return path.exists() and Order.load(path).origin.get("family") in ("random", "icarl")
+
+
+def _label(folder: Path, method: str | None, labels: Iterable[str]) -> str:
+    known = {label.casefold(): label for label in labels}
+    if method is None and len(known) > 1:
+        raise InputError(f"{folder}: holds {some(known.values())}. Choose one with --method.")
+    key = next(iter(known)) if method is None else plain_label(method).casefold()
+    if key not in known:
+        raise InputError(f"{folder}: {unknown('method', str(method), known.values())}")
+    return known[key]
