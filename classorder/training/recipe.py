@@ -6,14 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    SerializerFunctionWrapHandler,
-    ValidationError,
-    model_serializer,
-)
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic import NonNegativeFloat as Weight
 from pydantic import NonNegativeInt as Count
 from pydantic import PositiveFloat as Rate
@@ -25,7 +18,6 @@ from ..progress import log
 
 BUILTIN = Path(__file__).parent / "recipes"
 DEFAULT = "quick"
-_ADDED = ("freeze", "crop_area", "input_size")  # since the first release
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 BatchSize = Annotated[int, Field(ge=2)]
@@ -99,13 +91,7 @@ class Recipe(BaseModel):
 
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     compile: Literal["auto", "graphs"] | bool = "auto"
-    # Never stored, so that a run which ran out of memory can go on with a smaller one.
-    eval_batch_size: Size | None = Field(default=None, exclude=True)
-
-    @model_serializer(mode="wrap")
-    def _without_unused_additions(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Stored work is named by a hash of these values, so a later key appears only if used."""
-        return {key: value for key, value in dump(self).items() if value or key not in _ADDED}
+    eval_batch_size: Size | None = None
 
     def needs(self) -> list[Need]:
         """Keys that count only under a condition."""

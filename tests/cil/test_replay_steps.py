@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 from toys import colours, order_of, start, vectors
 
-from classorder import DistanceMatrix
+from classorder import DistanceMatrix, InputError, run_order
 from classorder.cil.evaluation import Guesses
 from classorder.cil.memory import herd
 from classorder.cil.novelty import novelties
@@ -237,3 +237,8 @@ def test_eeil_weighs_its_new_class_distillation_too(tmp_path, monkeypatch):
     method.train_phase(phase)
     set_head(method, np.zeros((4, 4)))
     assert calls[1][0](Batch(torch.eye(4), torch.arange(4)), phase).item() == approx(math.log(4))
+
+
+def test_lsil_names_a_class_with_too_few_images():
+    with pytest.raises(InputError, match="only one of 'c'"):
+        run_order(order_of("ab", "cd"), dataset=colours(counts=[12, 12, 1, 12]), method="lsil")

@@ -51,8 +51,6 @@ class Lsil(Replay):
         needs = [(HOLD_ONE_IN, total - len(counts[-1])), (1, total)]
         for per_class, classes in sorted(needs, key=lambda need: -need[0] * need[1]):
             self.recipe.require(self.name, per_class, classes, total)
-        if len(counts) > 1 and min(min(phase) for phase in counts) < 2:
-            raise InputError("lsil holds images out, so every class needs two training images.")
 
     def _check_classes(self, phases: Sequence[Mapping[str, int]]) -> None:
         small = [name for phase in phases for name, count in phase.items() if count < 2]
