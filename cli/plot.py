@@ -11,9 +11,9 @@ from .output import command, print_json
 
 @command
 def plot(
-    subject: Annotated[
-        Path,
-        Argument(metavar="ORDER|DISTANCES|RUN", help="An order, a matrix or a run's folder."),
+    subjects: Annotated[
+        list[Path],
+        Argument(metavar="ORDER|DISTANCES|RUN...", help="An order, a matrix, or runs' folders."),
     ],
     dataset: options.DatasetName = None,
     out: Annotated[
@@ -21,12 +21,13 @@ def plot(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Draw an order, a distance matrix or a run."""
+    """Draw an order, a distance matrix or the curves of runs."""
     from ..report.plot import plot as draw
 
-    whole = subject.resolve()
-    out = out or Path(f"{whole.name if whole.is_dir() else whole.stem}.png")
-    draw(subject, dataset=dataset, out=out)
+    whole = subjects[0].resolve()
+    name = "runs" if len(subjects) > 1 else whole.name if whole.is_dir() else whole.stem
+    out = out or Path(f"{name}.png")
+    draw(subjects, dataset=dataset, out=out)
     if as_json:
         print_json({"out": str(out)})
     else:

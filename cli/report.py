@@ -12,22 +12,38 @@ from .output import command, print_json
 @command
 def report(
     sources: Annotated[
-        list[Path], Argument(metavar="DIR|CSV...", help="Study folders, or files of results.")
+        list[Path],
+        Argument(metavar="DIR|CSV...", help="Folders of studies or stress tests; results files."),
     ],
     baseline: Annotated[
-        str | None, Option(metavar="METHOD", help="Report every other method's gain over this one.")
+        list[str] | None,
+        Option(
+            metavar="METHOD", help="Report every other method's gain over this one. Repeatable."
+        ),
     ] = None,
-    measure: Annotated[str | None, Option(help="final_accuracy or average_accuracy.")] = None,
+    baseline_order: Annotated[
+        str | None, Option(metavar="LABEL", help="Compare every other order with this one.")
+    ] = None,
+    measure: Annotated[
+        str | None, Option(help="final_accuracy, average_accuracy or forgetting.")
+    ] = None,
+    paper: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Also write one table, figure and paragraph, and the orders."),
+    ] = None,
     out: Annotated[Path, Option(help="An .html, .md or .tex file.")] = Path("report.html"),
     as_json: options.Json = False,
 ) -> None:
-    """Turn a study's runs into findings, figures and tables."""
-    from ..report.write import write_report
+    """Turn runs into findings, figures and tables."""
+    from ..report.paper import FILES
+    from ..report.write import write_chapters
 
-    findings = write_report(sources, baseline=baseline, measure=measure, out=out)
+    chapters = write_chapters(sources, baseline or [], baseline_order, measure, out, paper)
     if as_json:
-        print_json({"out": str(out), "findings": findings})
+        findings = {chapter.title: chapter.findings for chapter in chapters}
+        numbers = [chapter.numbers for chapter in chapters]
+        print_json({"out": str(out), "findings": findings, "numbers": numbers})
         return
-    for title, sentences in findings.items():
-        print(title, *(f"- {sentence}" for sentence in sentences), "", sep="\n")
-    print(f"Wrote {out}.")
+    for chapter in chapters:
+        print(chapter.title, *(f"- {sentence}" for sentence in chapter.findings), "", sep="\n")
+    print(f"Wrote {out}, and in {paper}: {', '.join(FILES)}." if paper else f"Wrote {out}.")

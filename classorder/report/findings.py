@@ -2,29 +2,60 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ..results import statistics as st
-from ..results.analysis import Analysis
+from ..results.analysis import ALL, WITHIN, Analysis, Pair
+from ..results.estimates import IDENTICAL, ORDERS_FOR_A_CLAIM, Estimate, OverOrders
+from ..results.plans import Difference
+from ..results.statistics import ORDERS_FOR_A_CORRELATION
+from .cautions import cautions
+from .wording import MOST_NAMED, confirmed_estimate, counted, in_words, listed, lowest_order
 
-MOST_NAMED = 4
 
-
-def findings(analysis: Analysis) -> list[str]:
+def findings(analysis: Analysis, held: set[Pair], against: Sequence[str] = ()) -> list[str]:
+    """`held` are the gains that pass Holm's correction; `against` is from `against_an_order`."""
     evidence = analysis.evidence
     if evidence.runs.empty:
         return [
             f"None of the {len(evidence.rows)} runs has a result yet, so there is nothing to "
             "conclude about accuracy."
         ]
-    parts = (_gains, _order_effect, _even_against_group, _swaps, _scores, _coverage)
-    return [sentence for part in parts for sentence in part(analysis)]
+    parts = (_order_effect, _even_against_group, _swaps, _scores, cautions)
+    return [
+        *against,
+        *confirmed(analysis),
+        *(text for baseline in analysis.baselines for text in _gains(analysis, baseline, held)),
+        *(sentence for part in parts for sentence in part(analysis)),
+    ]
 
 
-def _gains(analysis: Analysis) -> Iterator[str]:
-    baseline, gains = analysis.baseline, analysis.gains
-    if baseline is None:
-        return
-    if unmatched := [m for m in analysis.evidence.methods if m != baseline and m not in gains]:
-        yield f"{baseline} has no result on any order that {_listed(unmatched)} ran: no gain."
+def confirmed(analysis: Analysis) -> Iterator[str]:
+    """A stress test's own verdicts and numbers."""
+    for found in analysis.evidence.confirmed:
+        measure = found.measure.replace("_", " ")
+        what = f"gain over {found.baseline} in {measure}" if found.baseline else measure
+        if found.verdict is None or found.worst is None or found.spread is None:
+            yield f"A run of the stress test of {found.method} failed, so it has no verdict."
+            continue
+        if found.verdict == "identical":
+            yield f"A stress test found the {what} of {found.method} identical on every order."
+            continue
+        sign = "+" if found.baseline else ""
+        worst = in_words(confirmed_estimate(found, found.worst), sign=sign, level=found.level)
+        spread = in_words(confirmed_estimate(found, found.spread), " points", level=found.level)
+        split = "test" if found.searched_on == "test" else "validation"
+        judged = "the test set" if found.exact else "fresh seeds"
+        verdict = "the order matters" if found.verdict == "matters" else "no effect is shown"
+        yield (
+            f"On the worst order that a search on {split} "
+            f"accuracy found for {found.method}, confirmed on {judged}, its {what} is {worst}. "
+            f"The best order differs by {spread}: {verdict}."
+        )
+
+
+def _gains(analysis: Analysis, baseline: str, held: set[Pair]) -> Iterator[str]:
+    evidence = analysis.evidence
+    gains = {method: gain for (method, b), gain in analysis.gains.items() if b == baseline}
+    if unmatched := [m for m in evidence.methods if m != baseline and m not in gains]:
+        yield f"{baseline} has no result on any order that {listed(unmatched)} ran: no gain."
     if len(gains) > MOST_NAMED:
         yield from _by_verdict(
             {method: gain.mean for method, gain in gains.items()},
@@ -32,160 +63,192 @@ def _gains(analysis: Analysis) -> Iterator[str]:
             below=f"{baseline} is ahead of {{}}.",
             neither=f"The runs do not tell {baseline} apart from {{}}.",
             too_few=f"There are too few orders to compare {baseline} with {{}}.",
+            identical=f"The gain over {baseline} is identical in every run for {{}}.",
         )
-        return
-    for method, gain in gains.items():
-        mean, worst = gain.mean, str(gain.per_order.idxmin())
-        if mean.sign is None:
-            verdict = (
-                f"There are too few orders to say whether {method} beats {baseline} "
-                f"({st.ORDERS_FOR_A_CLAIM} are needed)"
-            )
-        elif mean.sign == 0:
-            verdict = f"The runs do not tell {method} apart from {baseline}"
-        else:
-            verdict = f"Averaged over orders, {method} is "
-            verdict += f"ahead of {baseline}" if mean.sign > 0 else f"behind {baseline}"
+    else:
+        yield from (_gain(analysis, method, baseline, gain) for method, gain in gains.items())
+    if weak := [m for m, gain in gains.items() if gain.mean.sign and (m, baseline) not in held]:
         yield (
-            f"{verdict}: {_estimate(mean, ' points')}. It wins on {gain.wins} of "
-            f"{_counted(mean.orders, 'order')}; its worst is {analysis.labels[worst]}, "
-            f"at {gain.per_order[worst]:+.2f}."
+            f"After Holm's correction for the number of comparisons, the runs no longer tell "
+            f"{baseline} apart from {listed(weak)}."
         )
+
+
+def _gain(analysis: Analysis, method: str, baseline: str, gain: OverOrders) -> str:
+    mean, orders = gain.mean, counted(gain.mean.count, "order")
+    if mean.identical:
+        return (
+            f"The gain of {method} over {baseline} is identical in every run: "
+            f"{in_words(mean, ' points')} on each of {orders}, so it has no interval."
+        )
+    if mean.sign is None:
+        verdict = (
+            f"There are too few orders to say whether {method} beats {baseline} "
+            f"({ORDERS_FOR_A_CLAIM} are needed)"
+        )
+    elif mean.sign == 0:
+        verdict = f"The runs do not tell {method} apart from {baseline}"
+    else:
+        verdict = f"Averaged over orders, {method} is "
+        verdict += f"ahead of {baseline}" if mean.sign > 0 else f"behind {baseline}"
+    return (
+        f"{verdict}: {in_words(mean, ' points')}. It wins on {gain.wins} of {orders}; the lowest "
+        f"gain seen is {gain.per_order.min():+z.2f}, on {lowest_order(analysis.evidence, gain)}."
+    )
 
 
 def _order_effect(analysis: Analysis) -> Iterator[str]:
-    shown, not_shown, too_few = [], [], []
-    for method in analysis.evidence.methods:
+    identical, noiseless, shown, not_shown, too_few = [], [], [], [], []
+    tested = {name for own in analysis.evidence.confirmed for name in (own.method, own.baseline)}
+    for method, level in analysis.levels.items():
         spread = analysis.spreads.get(method)
-        if spread is None or spread.orders < st.ORDERS_FOR_A_CLAIM:
-            too_few.append(method)
-        elif spread.p_value < 1 - st.LEVEL:
-            shown.append(f"{method} ({spread.from_order:.2f} against {spread.from_seed:.2f})")
-        else:
+        if level.mean.identical:
+            identical.append(f"{method} ({level.mean.value:.2f})")
+        elif spread is None or spread.matters is None:
+            too_few += [method] * (method not in tested)
+        elif not spread.matters:
             not_shown.append(method)
+        elif spread.from_seed < IDENTICAL / 10:
+            noiseless.append(f"{method} ({spread.from_order:.2f})")
+        else:
+            shown.append(f"{method} ({spread.from_order:.2f} against {spread.from_seed:.2f})")
+    if identical:
+        yield (
+            f"The runs are identical in {analysis.evidence.measure_name}, whatever the order, for "
+            f"{listed(identical)}."
+        )
+    if noiseless:
+        yield (
+            "The order matters, and runs with other seeds are identical (standard deviation from "
+            f"the order, in points), for {listed(noiseless)}."
+        )
     if shown:
         yield (
             "The order matters: its effect stands out from seed noise (standard deviation from "
-            f"the order against that from the seed, in points) for {_listed(shown)}."
+            f"the order against that from the seed, in points) for {listed(shown)}."
         )
     if not_shown:
         yield (
-            f"No effect of the order stands out from seed noise for {_listed(not_shown)}. "
+            f"No effect of the order stands out from seed noise for {listed(not_shown)}. "
             "That does not show that there is none."
         )
     if too_few:
         yield (
             f"There are too few runs to tell the order's effect from seed noise for "
-            f"{_listed(too_few)}: that needs {st.ORDERS_FOR_A_CLAIM} orders and 2 seeds."
+            f"{listed(too_few)}: that needs {ORDERS_FOR_A_CLAIM} orders and 2 seeds."
         )
 
 
 def _even_against_group(analysis: Analysis) -> Iterator[str]:
+    above = "Even orders beat group orders for {}."
+    below = "Group orders beat even orders; even minus group is below zero for {}."
+    if analysis.better < 0:
+        above = "Even orders lead to more forgetting than group orders for {}."
+        below = "Even orders lead to less forgetting than group orders for {}."
+    levels = analysis.levels
     yield from _by_verdict(
-        analysis.even_minus_group,
-        above="Even orders beat group orders for {}.",
-        below="Group orders beat even orders; even minus group is below zero for {}.",
+        {
+            m: found
+            for m, found in analysis.even_minus_group.items()
+            if not levels[m].mean.identical
+        },
+        above=above,
+        below=below,
         neither="The runs do not tell even from group orders for {}.",
         too_few=(
-            f"Even against group needs {st.ORDERS_FOR_A_CLAIM} draws of each, and there are too "
+            f"Even against group needs {ORDERS_FOR_A_CLAIM} draws of each, and there are too "
             "few for a claim; even minus group so far: {}."
         ),
+        identical="The runs within each family are identical; even minus group: {}.",
     )
 
 
 def _swaps(analysis: Analysis) -> Iterator[str]:
-    compared = {pair: swaps for pair, swaps in analysis.swaps.items() if swaps.orders > 1}
+    compared, methods = analysis.swaps, len(analysis.pooled)
     changing = [
-        f"{first} and {second} ({_counted(swaps.first_ahead, 'order')} to {swaps.second_ahead})"
+        f"{first} and {second} ({counted(swaps.first_ahead, 'order')} to {swaps.second_ahead})"
         for (first, second), swaps in compared.items()
         if swaps.first_ahead and swaps.second_ahead
     ]
+    which = "methods" if 2 * len(compared) == methods * (methods - 1) else "the methods compared"
     if changing:
         yield (
-            f"{len(changing)} of {_counted(len(compared), 'pair')} of methods changed places from "
-            f"one order to another, which seed noise can also cause: {_listed(changing, '; ')}."
+            f"{len(changing)} of {counted(len(compared), 'pair')} of {which} changed places from "
+            f"one order to another, which seed noise can also cause: {listed(changing, '; ')}."
         )
     elif compared:
         yield "No two methods changed places from one order to another."
 
 
 def _scores(analysis: Analysis) -> Iterator[str]:
-    links = {
-        f"{method} on {score}": link for (method, score), link in analysis.correlations.items()
-    }
-    unshown = [link for link in links.values() if link.sign == 0]
-    too_few = [link for link in links.values() if link.sign is None]
+    links = {f"{method} on {score}": own for (method, score), own in analysis.correlations.items()}
+    overall = {name: own[ALL] for name, own in links.items()}
+    more = "more forgetting" if analysis.better < 0 else "a higher accuracy"
     yield from _by_verdict(
-        {name: link for name, link in links.items() if link.sign},
-        above="A higher score goes with a higher accuracy (rank correlation) for {}.",
-        below="A lower score goes with a higher accuracy (rank correlation) for {}.",
+        {name: link for name, link in overall.items() if link.sign},
+        above=f"A higher score goes with {more} (rank correlation) for {{}}.",
+        below=f"A lower score goes with {more} (rank correlation) for {{}}.",
     )
-    if unshown:
+    within = {name: own[WITHIN] for name, own in links.items() if WITHIN in own}
+    yield from _by_verdict(
+        {name: link for name, link in within.items() if link.sign or overall[name].sign},
+        above=f"Within families, a higher score goes with {more} for {{}}.",
+        below=f"Within families, a lower score goes with {more} for {{}}.",
+        neither="Within families no link is shown, so it may be only that the families differ, "
+        "for {}.",
+        too_few="The families are too small to show whether the link holds within them for {}.",
+    )
+    pairs = f"{counted(len(links), 'pair')} of a method and a score"
+    measure = "forgetting" if analysis.better < 0 else "accuracy"
+    if unshown := sum(link.sign == 0 for link in overall.values()):
         yield (
-            f"No link between score and accuracy is shown for {len(unshown)} of "
-            f"{_counted(len(links), 'pair')} of a method and a score."
+            f"No link between score and {measure} is shown over all orders "
+            f"for {unshown} of {pairs}."
         )
-    if too_few:
+    if too_few := sum(link.sign is None for link in overall.values()):
         yield (
-            f"There are too few orders to link score and accuracy for {len(too_few)} of "
-            f"{_counted(len(links), 'pair')} of a method and a score: that needs "
-            f"{st.ORDERS_FOR_A_CORRELATION}."
+            f"There are too few orders to link score and {measure} for {too_few} of {pairs}: "
+            f"that needs {ORDERS_FOR_A_CORRELATION}."
         )
 
 
-def _coverage(analysis: Analysis) -> Iterator[str]:
+def against_an_order(analysis: Analysis, baseline: int, found: Sequence[Difference]) -> list[str]:
     evidence = analysis.evidence
-    rows = evidence.rows.groupby(["method", "order_id", "seed"])["accuracy"].first()
-    runs, missing = rows.dropna().reset_index(), int(rows.isna().sum())
-    sentence = (
-        f"This rests on the {evidence.measure_name} of {_counted(len(runs), 'run')}: "
-        f"{_counted(runs['method'].nunique(), 'method')}, "
-        f"{_counted(runs['order_id'].nunique(), 'distinct order')} and up to "
-        f"{_counted(runs.groupby(['method', 'order_id']).size().max(), 'seed')} an order."
-    )
-    if missing:
-        sentence += f" Left out, with no result: {_counted(missing, 'run')}."
-    yield sentence
-    if len({frozenset(order.classes) for order in evidence.orders.values()}) > 1:
-        yield (
-            "The orders do not all hold the same classes, so the effect of the order includes "
-            "that of the choice of classes."
+    name, sentences = evidence.labels[baseline], []
+    for method in dict.fromkeys(own.method for own in found):
+        on = f"In {evidence.measure_name}, {method}"
+        sentences += _by_verdict(
+            {evidence.labels[own.order]: own.estimate for own in found if own.method == method},
+            above=f"{on} does better than on {name} on {{}}.",
+            below=f"{on} does worse than on {name} on {{}}.",
+            neither=f"{on} shows no difference between {name} and {{}}.",
+            too_few=f"{on} needs 2 seeds on each order to compare {name} with {{}}.",
+            identical=f"{on} differs from {name} identically with every seed on {{}}.",
         )
+    if any(own.over == "test images" for own in found):
+        sentences.append(
+            "Where an order has one run, or identical ones, its interval is a paired bootstrap "
+            "over the test images. It holds for that training set and seed."
+        )
+    return sentences or [f"No method has a result on both {name} and another order."]
 
 
 def _by_verdict(
-    estimates: Mapping[str, st.Estimate],
+    estimates: Mapping[str, Estimate],
     *,
     above: str,
     below: str,
     neither: str = "",
     too_few: str = "",
+    identical: str = "",
 ) -> Iterator[str]:
     """One sentence for each verdict that occurs; its last {} stands for the names."""
-    for sign, sentence in ((1, above), (-1, below), (0, neither), (None, too_few)):
+    sentences = {1: above, -1: below, 0: neither, None: too_few, "identical": identical}
+    for verdict, sentence in sentences.items():
         named = [
-            f"{name} ({_estimate(estimate) if sign else f'{estimate.value:+.2f}'})"
+            f"{name} ({in_words(estimate)})"
             for name, estimate in estimates.items()
-            if estimate.sign == sign
+            if verdict == ("identical" if estimate.identical else estimate.sign)
         ]
         if named:
-            yield _listed(named).join(sentence.rsplit("{}", 1))
-
-
-def _estimate(estimate: st.Estimate, unit: str = "") -> str:
-    text = f"{estimate.value:+.2f}{unit}"
-    if estimate.interval is None:
-        return text
-    return f"{text}, 95% interval {estimate.interval[0]:+.2f} to {estimate.interval[1]:+.2f}"
-
-
-def _listed(names: Sequence[str], comma: str = ", ") -> str:
-    if len(names) > MOST_NAMED + 1:
-        names = [*names[:MOST_NAMED], f"{len(names) - MOST_NAMED} more in the table"]
-    if len(names) == 1:
-        return names[0]
-    return comma.join(names[:-1]) + (" and " if comma == ", " else comma) + names[-1]
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+            yield listed(named).join(sentence.rsplit("{}", 1))

@@ -1,95 +1,125 @@
 """The report's tables. A table that has nothing to say has no rows, and is left out."""
 
-import math
+from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 
 from ..results import statistics as st
-from ..results.analysis import Analysis
+from ..results.analysis import MOST_FOR_ALL_PAIRS, Analysis
+from ..results.estimates import ORDERS_FOR_A_CLAIM, OverOrders
 from ..results.evidence import Evidence
-from ..results.rows import MEASURES, SCORE
+from ..results.intervals import Floats, Ints
+from ..results.rows import SCORE
 from .table import Table
+from .wording import NOTHING, in_cell, lowest_order, number
 
-NOTHING = "-"
-ALL = "all orders"
-SEEDS_FIRST = f"Seeds are averaged first, and an interval needs {st.ORDERS_FOR_A_CLAIM} orders."
+INTERVAL = f"The 95% interval covers other orders and seeds, and needs {ORDERS_FOR_A_CLAIM} orders."
 
 
-def gains(analysis: Analysis) -> Table:
-    evidence, labels, rows = analysis.evidence, analysis.labels, []
-    for method, overall in analysis.gains.items():
-        for family, order_ids in _families(evidence, with_all=True):
-            own = st.Gain(overall.per_order[overall.per_order.index.isin(order_ids)])
-            if count := len(own.per_order):
-                worst = f"{own.per_order.min():+.2f} on {labels[str(own.per_order.idxmin())]}"
-                rows.append(
-                    [method, family, _estimate(own.mean, "+"), f"{own.wins} of {count}", worst]
-                )
+def gains(analysis: Analysis, baseline: str) -> Table:
+    evidence = analysis.evidence
+    by_family = {family: analysis.gains_on(own) for family, own in analysis.by_family.items()}
+
+    def row(method: str, family: str, gain: OverOrders) -> list[str]:
+        lowest = f"{gain.per_order.min():+z.2f} on {lowest_order(evidence, gain)}"
+        return [method, family, in_cell(gain.mean), f"{gain.wins} of {gain.mean.count}", lowest]
+
     return Table(
-        f"Gain over {analysis.baseline}",
-        f"Points of {evidence.measure_name}, with the 95% interval over orders. {SEEDS_FIRST}",
-        ["Method", "Orders", "Gain", "Wins", "Worst"],
-        rows,
+        f"Gain over {baseline}",
+        f"Points of {evidence.measure_name}; positive is better. {INTERVAL}",
+        ["Method", "Orders", "Gain", "Wins", "Lowest seen"],
+        [
+            row(method, family, own[method, baseline])
+            for method in evidence.methods
+            for family, own in by_family.items()
+            if (method, baseline) in own
+        ],
         names=2,
     )
 
 
-def gain_per_order(analysis: Analysis) -> Table:
-    gains = analysis.gains
-    return Table(
-        f"Gain over {analysis.baseline} on each order",
+def gain_per_order(analysis: Analysis, baseline: str) -> Table:
+    found = analysis.gains_on(analysis.every)
+    return _per_order(
+        analysis.evidence,
+        f"Gain over {baseline} on each order",
         f"Points of {analysis.evidence.measure_name}, seeds averaged.",
-        ["Order", *gains],
-        [
-            [label, *(_number(gain.per_order.get(key), "+.2f") for gain in gains.values())]
-            for key, label in analysis.labels.items()
-            if gains
-        ],
+        {m: (gain.orders, gain.per_order) for (m, b), gain in found.items() if b == baseline},
+        "+z.2f",
     )
 
 
 def accuracy(analysis: Analysis) -> Table:
-    evidence, rows = analysis.evidence, []
-    filled = [measure for measure in MEASURES if evidence.runs[measure].notna().any()]
-    means = [st.order_means(evidence.runs.assign(accuracy=evidence.runs[name])) for name in filled]
-    for method in evidence.methods:
-        for family, order_ids in _families(evidence, with_all=True):
-            values = [table[method].reindex(order_ids).dropna() for table in means]
-            if count := len(values[filled.index(evidence.measure)]):
-                cells = [_estimate(st.mean_over_orders(v)) if len(v) else NOTHING for v in values]
-                rows.append([method, family, str(count), *cells])
+    measures = analysis.by_measure
     return Table(
         "Accuracy by method and family",
-        f"Percent: the mean and its 95% interval over orders. {SEEDS_FIRST}",
-        ["Method", "Family", "Orders", *(name.replace("_", " ").capitalize() for name in filled)],
-        rows,
+        f"Percent: the mean over orders. {INTERVAL}",
+        ["Method", "Family", "Orders", *(name.replace("_", " ").capitalize() for name in measures)],
+        [
+            [
+                method,
+                family,
+                str(len(runs[method].orders)),
+                *(in_cell(own.family_level(family, method), "") for own in measures.values()),
+            ]
+            for method in analysis.evidence.methods
+            for family, runs in analysis.by_family.items()
+            if method in runs
+        ],
         names=2,
     )
 
 
 def accuracy_per_order(analysis: Analysis) -> Table:
-    evidence = analysis.evidence
-    means = st.order_means(evidence.runs).reindex(list(analysis.labels))
-    return Table(
-        f"{evidence.measure_name.capitalize()} on each order",
+    return _per_order(
+        analysis.evidence,
+        f"{analysis.evidence.measure_name.capitalize()} on each order",
         "Percent, seeds averaged.",
-        ["Order", *evidence.methods],
-        [
-            [label, *(_number(means[method][key]) for method in evidence.methods)]
-            for key, label in analysis.labels.items()
-            if evidence.methods
-        ],
+        {method: (runs.orders, runs.order_means[:, 0]) for method, runs in analysis.every.items()},
+        ".2f",
     )
+
+
+def scores(analysis: Analysis) -> Table:
+    evidence = analysis.evidence
+    by_id = _scores_by_order(evidence)
+    return _per_order(
+        evidence,
+        "Score of each order",
+        "He et al.'s sigma-min score; lower means that new classes are nearer to old ones. "
+        "Compare only within a column.",
+        {label: (by_id.index.to_numpy(), by_id[label].to_numpy()) for label in by_id.columns},
+        ".6g",
+    )
+
+
+def _scores_by_order(evidence: Evidence) -> pd.DataFrame:
+    by_id = evidence.labelled_orders.groupby("order_id")[evidence.scores].first()
+    return by_id.rename(index=evidence.place, columns=lambda column: column.removeprefix(SCORE))
+
+
+def _per_order(
+    evidence: Evidence, title: str, note: str, columns: Mapping[str, tuple[Ints, Floats]], form: str
+) -> Table:
+    cells = np.full((len(evidence.labels), len(columns)), np.nan)
+    for column, (orders, values) in enumerate(columns.values()):
+        cells[orders, column] = values
+    rows = [
+        [label, *(number(value, form) for value in row)]
+        for label, row in zip(evidence.labels, cells.tolist(), strict=True)
+    ]
+    return Table(title, note, ["Order", *columns], rows if columns else [])
 
 
 def even_minus_group(analysis: Analysis) -> Table:
     return Table(
         "Even minus group",
-        f"Points of {analysis.evidence.measure_name}, with the 95% interval over pairs. The k-th "
-        "even order is paired with the k-th group order.",
-        ["Method", "Pairs", "Difference"],
+        f"Points of {analysis.evidence.measure_name}, with Welch's 95% interval: the even and the "
+        "group orders are two independent samples.",
+        ["Method", "Orders of each, at least", "Difference"],
         [
-            [method, str(estimate.orders), _estimate(estimate, "+")]
+            [method, str(estimate.count), in_cell(estimate)]
             for method, estimate in analysis.even_minus_group.items()
         ],
     )
@@ -105,9 +135,9 @@ def order_against_seed(analysis: Analysis) -> Table:
             [
                 method,
                 str(spread.orders),
-                _number(spread.from_order),
-                _number(spread.from_seed),
-                _number(spread.order_share, ".0%"),
+                number(spread.from_order),
+                number(spread.from_seed),
+                number(spread.order_share, ".0%"),
                 "< 0.001" if spread.p_value < 0.001 else f"{spread.p_value:.3f}",
             ]
             for method, spread in analysis.spreads.items()
@@ -119,17 +149,17 @@ def rank_swaps(analysis: Analysis) -> Table:
     return Table(
         "How often two methods change places",
         "Orders won, with seeds averaged; then how often two single runs rank the pair oppositely, "
-        "when they differ in order and when they differ only in seed.",
+        "when they differ in order and when they differ only in seed. Of more than "
+        f"{MOST_FOR_ALL_PAIRS} methods, each is compared with the next in the ranking.",
         ["A", "B", "Orders won, A to B", "Swaps, two orders", "Swaps, two seeds"],
         [
             [
                 *pair,
                 f"{swaps.first_ahead} to {swaps.second_ahead}",
-                _number(swaps.between_orders, ".0%"),
-                _number(swaps.between_seeds, ".0%"),
+                number(swaps.between_orders, ".0%"),
+                number(swaps.between_seeds, ".0%"),
             ]
             for pair, swaps in analysis.swaps.items()
-            if swaps.orders > 1
         ],
         names=2,
     )
@@ -156,60 +186,46 @@ def disparity(analysis: Analysis) -> Table:
 
 def correlations(analysis: Analysis) -> Table:
     return Table(
-        "Score against accuracy",
-        f"Spearman's correlation over orders with {analysis.evidence.measure_name}, and its 95% "
-        "interval. Below zero, a lower score goes with a higher accuracy.",
-        ["Method", "Score", "Orders", "Rank correlation"],
+        f"Score against {analysis.evidence.measure_name}",
+        "Spearman's correlation over orders, and its 95% interval. Within families, each order is "
+        "ranked only among its own family's, so that a difference between families does not count.",
+        ["Method", "Score", "Over", "Orders", "Rank correlation"],
         [
-            [*pair, str(link.orders), _estimate(link, "+")]
-            for pair, link in analysis.correlations.items()
+            [*pair, over, str(link.count), in_cell(link)]
+            for pair, links in analysis.correlations.items()
+            for over, link in links.items()
         ],
-        names=2,
-    )
-
-
-def scores(analysis: Analysis) -> Table:
-    evidence = analysis.evidence
-    by_id = evidence.labelled_orders.groupby("order_id").first()
-    return Table(
-        "Score of each order",
-        "He et al.'s sigma-min score; lower means that new classes are nearer to old ones. "
-        "Compare only within a column.",
-        ["Order", *(column.removeprefix(SCORE) for column in evidence.scores)],
-        [
-            [label, *(_number(by_id[column][key], ".6g") for column in evidence.scores)]
-            for key, label in analysis.labels.items()
-            if evidence.scores
-        ],
+        names=3,
     )
 
 
 def published(analysis: Analysis) -> list[Table]:
     evidence, tables = analysis.evidence, []
-    families = dict(_families(evidence, with_all=False))
-    by_id = evidence.labelled_orders.groupby("order_id")[evidence.scores].first()
-    scored = by_id.rename(columns=lambda column: column.removeprefix(SCORE))
 
     def row(
         name: str, family: str, ours: pd.DataFrame, theirs: float | tuple[float, float], form: str
     ) -> list[str]:
-        values = ours.reindex(index=families.get(family, []), columns=[name])[name].dropna()
+        orders = evidence.families.get(family, [])
+        values = ours.reindex(index=orders, columns=[name])[name].dropna()
         value, *deviation = theirs if isinstance(theirs, tuple) else (theirs,)
-        mean = _number(values.mean(), form)
+        mean = number(values.mean(), form)
         return [
             name,
             family,
             str(len(values)),
             f"{mean} ± {values.std(ddof=0):.2f}" if len(values) > 1 else mean,
-            " ± ".join(f"{number:g}" for number in (value, *deviation)),
-            _number(values.mean() - value, f"+{form}"),
+            " ± ".join(f"{figure:g}" for figure in (value, *deviation)),
+            number(values.mean() - value, f"+{form}"),
         ]
 
     for paper in evidence.published:
-        accuracies = st.order_means(evidence.rows.assign(accuracy=evidence.rows[paper.measure]))
+        table = evidence.table(paper.measure)
+        means = pd.DataFrame(
+            {m: pd.Series(r.order_means[:, 0], r.orders) for m, r in table.items()}
+        )
         for kind, what, figures, ours, form in (
-            ("Method", paper.measure.replace("_", " "), paper.accuracy, accuracies, ".2f"),
-            ("Score", "scores", paper.scores, scored, ".5g"),
+            ("Method", paper.measure.replace("_", " "), paper.accuracy, means, ".2f"),
+            ("Score", "scores", paper.scores, _scores_by_order(evidence), ".5g"),
         ):
             tables.append(
                 Table(
@@ -241,26 +257,3 @@ def missing(analysis: Analysis) -> Table:
         ],
         names=4,
     )
-
-
-def _families(evidence: Evidence, *, with_all: bool) -> list[tuple[str, list[str]]]:
-    """Each family with its order_ids; first, if asked and there are several, all together."""
-    orders = evidence.labelled_orders
-    families = [
-        (str(family), list(own["order_id"].unique()))
-        for family, own in orders.groupby("family", sort=False)
-    ]
-    if with_all and len(families) > 1:
-        families.insert(0, (ALL, list(orders["order_id"].unique())))
-    return families
-
-
-def _number(value: float | None, form: str = ".2f") -> str:
-    return NOTHING if value is None or math.isnan(value) else format(value, form)
-
-
-def _estimate(estimate: st.Estimate, sign: str = "") -> str:
-    text = f"{estimate.value:{sign}.2f}"
-    if estimate.interval is None:
-        return text
-    return f"{text} ({estimate.interval[0]:{sign}.2f}, {estimate.interval[1]:{sign}.2f})"

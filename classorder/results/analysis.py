@@ -1,78 +1,201 @@
 """Every statistic of one data set and protocol, computed once for the sentences and the tables."""
 
-from dataclasses import dataclass
-from itertools import combinations
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import combinations, pairwise
 from typing import TypeVar
 
+import numpy as np
 import pandas as pd
 
 from . import statistics as st
-from .evidence import Evidence
-from .rows import SCORE
+from .estimates import (
+    Estimate,
+    OverOrders,
+    family_difference,
+    gain,
+    mean_over_orders,
+    shown_together,
+)
+from .evidence import CHOSEN_ON_ACCURACY, Evidence
+from .intervals import Floats, Runs
+from .rows import ACCURACIES, SCORE
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
+Pair = tuple[str, str]
+
+ALL = "all orders"
+WITHIN = "within families"
+MOST_FOR_ALL_PAIRS = 10  # methods; of more, only neighbours in the ranking are compared
+MOST_FAMILIES = 20  # of more, one with a single order has no row of its own
 
 
-@dataclass(frozen=True)
 class Analysis:
     """Each dict is by method or pair, and leaves out those that lack the runs."""
 
-    evidence: Evidence
-    baseline: str | None
-    gains: dict[str, st.Gain]
-    even_minus_group: dict[str, st.Estimate]
-    spreads: dict[str, st.Spread]
-    swaps: dict[tuple[str, str], st.Swaps]
-    disparities: dict[str, tuple[st.Disparity, st.Disparity | None, st.Disparity | None]]
-    correlations: dict[tuple[str, str], st.Estimate]  # by (method, score label)
-    labels: dict[str, str]  # order_id -> what to call it
+    def __init__(self, evidence: Evidence, baselines: Sequence[str], measure: str = "") -> None:
+        self.evidence, self.baselines = evidence, baselines
+        self.measure = measure or evidence.measure
+        self.better = -1 if self.measure == "forgetting" else 1
+        self.every = evidence.table(self.measure)
+        self.pooled = evidence.table(self.measure, evidence.pooled)
+
+    @cached_property
+    def by_measure(self) -> dict[str, "Analysis"]:
+        return {
+            name: self if name == self.measure else Analysis(self.evidence, self.baselines, name)
+            for name in self.evidence.measures
+        }
+
+    @property
+    def other(self) -> "Analysis | None":
+        """That of average accuracy, where this is of final accuracy; and the reverse."""
+        if self.measure not in ACCURACIES:
+            return None
+        return self.by_measure.get(ACCURACIES[self.measure == ACCURACIES[0]])
+
+    @cached_property
+    def by_family(self) -> dict[str, dict[str, Runs]]:
+        """The pooled orders, unless they are one family; then each family."""
+        evidence, families = self.evidence, self.evidence.families
+        tables = {}
+        if len(evidence.pooled) > 1:
+            whole = len(evidence.pooled) == len(families)
+            tables[ALL if whole else "all but the chosen"] = self.pooled
+        for family, orders in families.items():
+            if len(orders) > 1 or len(families) <= MOST_FAMILIES:
+                tables[family] = evidence.table(self.measure, [family])
+        return tables
+
+    @cached_property
+    def levels(self) -> dict[str, OverOrders]:
+        return {method: OverOrders.of(runs) for method, runs in self.pooled.items()}
+
+    def family_level(self, family: str, method: str) -> Estimate | None:
+        if (runs := self.by_family[family].get(method)) is None:
+            return None
+        mean = mean_over_orders(runs)
+        if mean.interval is None or self.measure not in ACCURACIES:
+            return mean
+        return replace(mean, interval=(max(0, mean.interval[0]), min(100, mean.interval[1])))
+
+    @cached_property
+    def ranking(self) -> list[str]:
+        """The best method first."""
+        return sorted(self.levels, key=lambda name: -self.better * self.levels[name].mean.value)
+
+    @cached_property
+    def gains(self) -> dict[Pair, OverOrders]:
+        """By (method, baseline). Positive is better, for forgetting too."""
+        return self.gains_on(self.pooled)
+
+    def gains_on(self, table: dict[str, Runs]) -> dict[Pair, OverOrders]:
+        pairs = [(m, b) for b in self.baselines if b in table for m in table if m != b]
+        return self._gains(table, pairs)
+
+    @cached_property
+    def leads(self) -> dict[Pair, OverOrders]:
+        """The best method's gain over each other."""
+        return self._gains(self.pooled, [(self.ranking[0], other) for other in self.ranking[1:]])
+
+    def _gains(self, table: dict[str, Runs], pairs: list[Pair]) -> dict[Pair, OverOrders]:
+        signed = {name: replace(r, values=self.better * r.values) for name, r in table.items()}
+        return _known(
+            {(ours, theirs): gain(signed[ours], signed[theirs]) for ours, theirs in pairs}
+        )
+
+    @cached_property
+    def even_minus_group(self) -> dict[str, Estimate]:
+        spelt = {family.casefold(): family for family in self.evidence.families}
+        if "even" not in spelt or "group" not in spelt:
+            return {}
+        even, group = (self.evidence.table(self.measure, [spelt[k]]) for k in ("even", "group"))
+        return _known({m: family_difference(even[m], group[m]) for m in even if m in group})
+
+    @cached_property
+    def spreads(self) -> dict[str, st.Spread]:
+        return _known({method: st.spread(runs) for method, runs in self.pooled.items()})
+
+    @cached_property
+    def swaps(self) -> dict[Pair, st.Swaps]:
+        table = self.pooled
+        few = len(table) <= MOST_FOR_ALL_PAIRS
+        pairs = combinations(table, 2) if few else pairwise(self.ranking)
+        found = _known({(a, b): st.rank_swaps(table[a], table[b]) for a, b in pairs})
+        return {pair: swaps for pair, swaps in found.items() if swaps.orders > 1}
+
+    @cached_property
+    def disparities(
+        self,
+    ) -> dict[str, tuple[st.Disparity, st.Disparity | None, st.Disparity | None]]:
+        finals: dict[str, dict[Pair, dict[str, float]]] = {}
+        for (method, order_id, seed), outcome in self.evidence.results.items():
+            if outcome.per_class:
+                finals.setdefault(method, {})[order_id, seed] = outcome.per_class[-1]
+        tables = {
+            method: pd.DataFrame(
+                list(own.values()), pd.MultiIndex.from_tuples(list(own), names=["order_id", "seed"])
+            )
+            for method, own in finals.items()
+        }
+        return _known({method: st.order_disparity(table) for method, table in tables.items()})
+
+    @cached_property
+    def correlations(self) -> dict[Pair, dict[str, Estimate]]:
+        """By (method, score): over ALL orders, WITHIN families, and in each family.
+
+        An order that was picked for its score counts, and one picked for its accuracy does not.
+        """
+        evidence, found = self.evidence, {}
+        if not evidence.scores:
+            return {}
+        families = {
+            family: orders
+            for family, orders in evidence.families.items()
+            if family.casefold() not in CHOSEN_ON_ACCURACY
+        }
+        table = evidence.table(self.measure, list(families))
+        # An order with two labels counts in one family.
+        first = {int(o): family for family, own in reversed(families.items()) for o in own}
+        family_of = np.array([first.get(order, "") for order in evidence.place.values()])
+        large = [family for family, orders in families.items() if len(orders) >= 3]
+        by_id = evidence.labelled_orders.groupby("order_id", sort=False)[evidence.scores].first()
+        for column in evidence.scores:
+            scores = by_id[column].reindex(list(evidence.place)).to_numpy(float)
+            for method, every in table.items():
+                runs = every.where(~np.isnan(scores[every.order]))
+                if not len(runs.order):
+                    continue
+                x, y, own = scores[runs.orders, None], runs.order_means, family_of[runs.orders]
+                groups: dict[str, list[tuple[Floats, Floats]]] = {ALL: [(x, y)]}
+                if len(set(own)) > 1 and large:
+                    parts = {name: (x[own == name], y[own == name]) for name in large}
+                    groups[WITHIN] = list(parts.values())
+                    groups |= {name: [part] for name, part in parts.items()}
+                links = _known({name: st.rank_correlation(part) for name, part in groups.items()})
+                if ALL in links:
+                    found[method, column.removeprefix(SCORE)] = links
+        return found
 
 
-def analyse(evidence: Evidence, baseline: str | None) -> Analysis:
-    runs, methods = evidence.runs, evidence.methods
-    others = [method for method in methods if method != baseline]
-    return Analysis(
-        evidence=evidence,
-        baseline=baseline,
-        gains=_known({name: st.gain(runs, name, baseline) for name in others if baseline}),
-        even_minus_group=_known({name: st.even_minus_group(runs, name) for name in methods}),
-        spreads=_known({name: st.spread(runs, name) for name in methods}),
-        swaps=_known({pair: st.rank_swaps(runs, *pair) for pair in combinations(methods, 2)}),
-        disparities=_known(
-            {name: st.order_disparity(_per_class(evidence, name)) for name in methods}
-        ),
-        correlations=_known(
-            {
-                (name, score.removeprefix(SCORE)): st.score_correlation(runs, name, score)
-                for name in methods
-                for score in evidence.scores
-            }
-        ),
-        labels=_order_labels(evidence),
-    )
+def supported(analyses: Sequence[Analysis]) -> list[set[Pair]]:
+    """For each analysis, the gains that hold after Holm's correction over those of all.
+
+    Without a baseline, the gains are the best method's over the others. It was picked on the same
+    runs, so the only claim to take from them is that it is ahead of them all.
+    """
+    claims: dict[tuple[int, frozenset[str]], Estimate] = {}
+    compared = [own.gains if own.baselines else own.leads for own in analyses]
+    for number, gains in enumerate(compared):
+        claims |= {(number, frozenset(pair)): found.mean for pair, found in gains.items()}
+    shown = shown_together(claims)
+    return [
+        {pair for pair in gains if (number, frozenset(pair)) in shown}
+        for number, gains in enumerate(compared)
+    ]
 
 
 def _known(values: dict[Key, Value | None]) -> dict[Key, Value]:
     return {key: value for key, value in values.items() if value is not None}
-
-
-def _per_class(evidence: Evidence, method: str) -> pd.DataFrame:
-    finals = {
-        (order_id, seed): result.per_class[-1]
-        for (name, order_id, seed), result in evidence.results.items()
-        if name == method and result.per_class
-    }
-    if not finals:
-        return pd.DataFrame()
-    index = pd.MultiIndex.from_tuples(list(finals), names=["order_id", "seed"])
-    return pd.DataFrame(list(finals.values()), index)
-
-
-def _order_labels(evidence: Evidence) -> dict[str, str]:
-    labels = evidence.labelled_orders.groupby("order_id", sort=False)["order"].agg(" = ".join)
-    # Joined studies may each have an "even-1" of their own.
-    shared = set(labels[labels.duplicated()])
-    return {
-        str(key): f"{label} ({key})" if label in shared else label for key, label in labels.items()
-    }

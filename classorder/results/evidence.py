@@ -1,41 +1,48 @@
-"""From study folders and CSV files to what a report shows, split by data set and protocol."""
+"""The runs of one data set under one protocol, and which of their orders are a sample."""
 
-import math
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
+from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from ..distances.matrix import DistanceMatrix
-from ..errors import InputError, unknown
-from ..files import existing_file
 from ..learners.outcome import Outcome
+from ..orders.named import NAMED
 from ..orders.order import Order
-from ..progress import log
-from .record import RESULTS, Published, Record
-from .rows import ACCURACIES, MEASURES, SETTING, join_results, read_results, score_columns
+from .intervals import Ints, Runs
+from .record import Confirmed, Published
+from .rows import MEASURES, score_columns
+
+RunKey = tuple[str, str, str]  # method, order_id, seed
+
+DRAWN = {"random", "even", "group"}
+CHOSEN_ON_ACCURACY = {"worst", "best", "search"}  # by a stress test
+CHOSEN = {*CHOSEN_ON_ACCURACY, "given", "greedy", "global", "exact", *NAMED}
 
 
 @dataclass
 class Evidence:
-    """The runs of one data set under one protocol. Nothing is ever pooled across two of these."""
+    """Nothing is ever pooled across two of these."""
 
     dataset: str
     protocol: str
     measure: str
     rows: pd.DataFrame  # every row, with the measure again as `accuracy`
-    # The rest is known only for a study's own folder.
+    # The rest is known only for a study's or a stress test's own folder.
     orders: dict[str, Order] = field(default_factory=dict)  # by order_id
-    results: dict[tuple[str, str, str], Outcome] = field(default_factory=dict)
+    results: dict[RunKey, Outcome] = field(default_factory=dict)
+    folders: dict[RunKey, Path] = field(default_factory=dict)
     matrices: dict[str, DistanceMatrix] = field(default_factory=dict)
     superclasses: dict[str, str] = field(default_factory=dict)
     titles: dict[str, str] = field(default_factory=dict)
     published: list[Published] = field(default_factory=list)
-    errors: dict[tuple[str, str, str], str] = field(default_factory=dict)
-    outdated: dict[tuple[str, str, str], str] = field(default_factory=dict)
-    kept: dict[tuple[str, str, str], str] = field(default_factory=dict)
+    confirmed: list[Confirmed] = field(default_factory=list)
+    errors: dict[RunKey, str] = field(default_factory=dict)
+    outdated: dict[RunKey, str] = field(default_factory=dict)
+    kept: dict[RunKey, str] = field(default_factory=dict)
 
     @property
     def title(self) -> str:
@@ -46,135 +53,108 @@ class Evidence:
         return self.measure.replace("_", " ")
 
     @property
+    def better(self) -> int:
+        """1 where more of the measure is better, -1 where less is."""
+        return -1 if self.measure == "forgetting" else 1
+
+    @cached_property
     def runs(self) -> pd.DataFrame:
         """The rows that have a result."""
         return self.rows.dropna(subset="accuracy")
 
-    @property
+    @cached_property
+    def measures(self) -> list[str]:
+        return [measure for measure in MEASURES if self.runs[measure].notna().any()]
+
+    @cached_property
     def methods(self) -> list[str]:
         finished = set(self.runs["method"])
         return [method for method in self.rows["method"].unique() if method in finished]
 
-    @property
+    @cached_property
     def scores(self) -> list[str]:
         return [column for column in score_columns(self.rows) if self.rows[column].notna().any()]
 
-    @property
+    @cached_property
     def labelled_orders(self) -> pd.DataFrame:
         """A row for each label of an order, with its family, order_id and scores."""
         return self.rows.drop_duplicates(["order", "order_id"])[
             ["family", "order", "order_id", *self.scores]
         ]
 
+    @cached_property
+    def place(self) -> dict[str, int]:
+        """The number by which `Runs` knows each order_id."""
+        return {key: place for place, key in enumerate(self.rows["order_id"].unique())}
 
-def gather(sources: Sequence[Path], measure: str | None) -> list[Evidence]:
-    if not sources:
-        raise InputError("There is nothing to report on. Give a study's folder or a CSV file.")
-    frames, studies = [], []
-    for source in sources:
-        path = existing_file(source / RESULTS if source.is_dir() else source)
-        record = Record.find(path.parent) if path.name == RESULTS else None
-        frames.append(read_results(path, known_percent=record is not None and record.wrote(path)))
-        if record is not None:
-            studies.append((path.parent, record))
-    _check_labels_agree(studies)
-    joined = join_results(frames)
-    gathered = []
-    for (dataset, protocol), rows in joined.groupby(SETTING, sort=False):
-        own = [
-            (folder, record)
-            for folder, record in studies
-            if (dataset, protocol) in {(record.dataset, entry.protocol) for entry in record.orders}
+    @cached_property
+    def labels(self) -> list[str]:
+        """What to call each order, by its number."""
+        named: dict[str, list[str]] = {key: [] for key in self.place}
+        for label, key in self.labelled_orders[["order", "order_id"]].to_numpy():
+            named[key].append(label)
+        labels = pd.Series({key: " = ".join(own) for key, own in named.items()})
+        # Joined studies may each have an "even-1" of their own.
+        shared = set(labels[labels.duplicated()])
+        return [f"{name} ({key})" if name in shared else name for key, name in labels.items()]
+
+    @cached_property
+    def families(self) -> dict[str, Ints]:
+        """The numbers of each family's orders."""
+        found: dict[str, list[int]] = {}
+        for family, key in self.labelled_orders[["family", "order_id"]].to_numpy():
+            found.setdefault(family, []).append(self.place[key])
+        return {family: np.unique(orders) for family, orders in found.items()}
+
+    @cached_property
+    def chosen(self) -> list[str]:
+        """The families that a search, a stress test or a person picked. They sample nothing."""
+        drawn = any(family.casefold() in DRAWN for family in self.families)
+        searched = [
+            self.place[key]
+            for key, order in self.orders.items()
+            if key in self.place
+            and ({"solver", "stress"} & set(order.origin) or order.origin.get("family") in NAMED)
         ]
-        chosen = _measure(measure, rows, [record for _, record in own])
-        evidence = Evidence(str(dataset), str(protocol), chosen, rows.assign(accuracy=rows[chosen]))
-        for folder, record in own:
-            _add_study(evidence, folder, record)
-        gathered.append(evidence)
-    return gathered
 
+        def picked(family: str, orders: Ints) -> bool:
+            if family in DRAWN:
+                return False
+            alone = drawn and len(orders) == 1 and family != "icarl"  # which is a shuffle
+            return family in CHOSEN or alone or not set(searched).isdisjoint(orders)
 
-def _measure(asked: str | None, rows: pd.DataFrame, records: Sequence[Record]) -> str:
-    filled = [column for column in ACCURACIES if rows[column].notna().any()]
-    if asked is None:
-        wanted = [record.published.measure for record in records if record.published]
-        return next(iter([column for column in wanted if column in filled] + filled), ACCURACIES[0])
-    if asked not in ACCURACIES:
-        raise unknown("measure", asked, ACCURACIES)
-    if filled and asked not in filled:
-        raise InputError(f"--measure: no row gives {asked}. Fill it in, or use {filled[0]}.")
-    return asked
+        return [name for name, orders in self.families.items() if picked(name.casefold(), orders)]
 
+    @cached_property
+    def pooled(self) -> list[str]:
+        """The families that a mean over orders takes: the chosen ones only for want of others."""
+        chosen = set(self.chosen)
+        return [family for family in self.families if family not in chosen] or self.chosen
 
-def _check_labels_agree(studies: Sequence[tuple[Path, Record]]) -> None:
-    """Two studies may share a label only if it means the same in both."""
-    for (folder, record), (other_folder, other) in combinations(studies, 2):
-        protocols = {entry.protocol for entry in record.orders}
-        if record.dataset != other.dataset or protocols.isdisjoint(
-            entry.protocol for entry in other.orders
-        ):
-            continue
-        differing = [
-            f"method {theirs!r}"
-            for ours, theirs in _shared(record.methods, other.methods)
-            if not record.same_method(ours, other, theirs)
-        ] + [
-            f"score {theirs!r}"
-            for ours, theirs in _shared(record.scores, other.scores)
-            if record.scores[ours] != other.scores[theirs]
-        ]
-        if differing:
-            raise InputError(
-                f"{folder} and {other_folder}: the {differing[0]} has other settings or other "
-                "data in each. Give it another label in one study file and run that study again; "
-                "its finished runs are kept."
-            )
+    def table(self, measure: str, families: list[str] | None = None) -> dict[str, Runs]:
+        """Each method's runs on these families. Two labels for the same phases are one order."""
+        rows = self.runs.dropna(subset=measure)
+        if families is not None:
+            rows = rows[rows["family"].isin(families)]
+        seeds = {seed: place for place, seed in enumerate(self.rows["seed"].unique())}
+        keys = [rows["method"], rows["order_id"].map(self.place), rows["seed"].map(seeds)]
+        cells = rows[measure].groupby(keys).mean().reset_index()
+        order, seed = (cells[column].to_numpy(np.int64) for column in ("order_id", "seed"))
+        every = Runs(order, seed, cells[[measure]].to_numpy(float))
+        found = cells.groupby("method").indices
+        return {
+            name: every.where(np.asarray(found[name])) for name in self.methods if name in found
+        }
 
-
-def _shared(ours: Iterable[str], theirs: Iterable[str]) -> list[tuple[str, str]]:
-    spelt = {label.casefold(): label for label in theirs}
-    return [(label, spelt[label.casefold()]) for label in ours if label.casefold() in spelt]
-
-
-def _add_study(evidence: Evidence, folder: Path, record: Record) -> None:
-    evidence.superclasses |= record.superclasses
-    evidence.titles |= record.titles
-    if record.published is not None and record.published not in evidence.published:
-        evidence.published.append(record.published)
-    absent = []
-
-    def present(name: str) -> bool:
-        if not (folder / name).exists():
-            absent.append(name)
-        return name not in absent
-
-    for order in record.orders:
-        if order.protocol == evidence.protocol and present(order.file):
-            evidence.orders[order.order_id] = Order.load(folder / order.file)
-    for label, name in record.matrices.items():
-        if present(name):
-            evidence.matrices[label] = DistanceMatrix.load(folder / name)
-    reported = evidence.runs.groupby(["method", "order_id", "seed"])[MEASURES[0]].first()
-    for run in record.runs:
-        key = (run.method, run.order_id, str(run.seed))
-        if run.protocol != evidence.protocol:
-            continue
-        if key in reported.index and run.outdated:
-            evidence.outdated[key] = run.outdated
-        if key in reported.index and run.kept:
-            evidence.kept[key] = run.kept
-        if run.error is not None:
-            evidence.errors[key] = run.error
-        elif key in reported.index and present(run.folder):
-            result = Outcome.load(folder / run.folder)
-            # A row that someone has edited no longer describes this folder.
-            if math.isclose(result.final_accuracy, reported[key], abs_tol=0.01):
-                evidence.results[key] = result
-    if absent:
-        log.warning(
-            "%s: %d of the study's files are missing, such as %s. Curves, strips and per-class "
-            "figures leave them out.",
-            folder,
-            len(absent),
-            absent[0],
-        )
+    def curves(self) -> tuple[pd.DataFrame, str]:
+        """`value` after each `step` for each method and order_id, and what a step is."""
+        names = zip(*(self.runs[key] for key in ("method", "order_id", "seed")), strict=True)
+        own = {key: c for key, c in zip(names, self.runs["curve"], strict=True) if c is not None}
+        by_phase = bool(own.keys() - self.results.keys())
+        points = []
+        for key, curve in (own | {k: r.accuracy for k, r in self.results.items()}).items():
+            sizes = [1] * len(curve) if by_phase else map(len, self.results[key].phases)
+            points += [(*key[:2], *point) for point in zip(accumulate(sizes), curve, strict=True)]
+        frame = pd.DataFrame(points, columns=["method", "order_id", "step", "value"])
+        means = frame.groupby(["method", "order_id", "step"], sort=False).mean().reset_index()
+        return means, "Phase" if by_phase else "Classes seen"

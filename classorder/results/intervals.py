@@ -5,6 +5,7 @@ Values have a column for each study, so that a simulation checks this very code 
 of studies at once. A report has one column.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -54,7 +55,7 @@ class Variance:
     value: Floats
     freedom: float | Floats
 
-    def reach(self, alpha: float) -> Floats:
+    def reach(self, alpha: float | Floats) -> Floats:
         """The squared half-width of Student's interval."""
         return np.asarray(stdtrit(self.freedom, 1 - alpha / 2) ** 2 * self.value)
 
@@ -69,7 +70,7 @@ class Mean:
     luck: tuple[tuple[Variance, Variance], ...] = ()
     these_seeds_only: bool = False  # seeds are shared, and too few to measure their luck
 
-    def half_width(self, alpha: float = ALPHA) -> Floats:
+    def half_width(self, alpha: float | Floats = ALPHA) -> Floats:
         """√(h²(orders) + h²(seeds) - h²(noise)), where each h is a Student half-width.
 
         The variance is that of a mixed model. Each part has its own t (Banerjee, 1961), since
@@ -133,6 +134,20 @@ def welch(first: Floats, second: Floats) -> Mean:
     if len(first) != len(second) and least < 4:
         return Mean(one.value - other.value, Variance(total, least))
     return Mean(one.value - other.value, Variance(total, np.fmax(freedom, least)))
+
+
+def holm(means: Sequence[Mean]) -> NDArray[np.bool_]:
+    """A row for each mean: whether it differs from zero, with a 5% chance of any false claim.
+
+    Holm's steps: while k are left, take out each whose interval at 5% / k excludes zero.
+    """
+    shown = np.zeros((len(means), len(means[0].value)), dtype=bool)
+    while True:
+        alpha = ALPHA / np.maximum(1, (~shown).sum(axis=0))
+        found = np.array([abs(mean.value) > mean.half_width(alpha) for mean in means]) & ~shown
+        if not found.any():
+            return shown
+        shown |= found
 
 
 @dataclass(frozen=True)

@@ -1,109 +1,23 @@
-"""What a grid of runs says about class orders.
-
-Every function takes the runs of one data set under one protocol: a frame with the columns
-`method`, `family`, `order`, `order_id`, `seed` and `accuracy`. The unit of evidence is the order.
-Seeds repeat an order, so they are averaged before any interval is taken, and two labels for the
-same phases (`order_id`) are one order.
-"""
+"""Whether the order matters: variance, changes of rank, per-class disparity and score links."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
-from scipy import stats
+from numpy.typing import NDArray
+from scipy.special import fdtrc, ndtri
+from scipy.stats import rankdata
 
-LEVEL = 0.95
-# From two orders, an interval's width would rest on a single difference.
-ORDERS_FOR_A_CLAIM = 3
+from .estimates import ORDERS_FOR_A_CLAIM, TIED, Estimate, are_identical, gain
+from .intervals import ALPHA, Floats, Runs, anova, paired
+
 ORDERS_FOR_A_CORRELATION = 5
 # Accuracies that agree to this many decimals are tied; the rest is round-off from averaging.
 DECIMALS = 9
 MOST_SUBSETS = 200
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A value over `orders` orders, with its 95% interval where they are enough for one."""
-
-    value: float
-    orders: int
-    interval: tuple[float, float] | None = None
-
-    @property
-    def sign(self) -> int | None:
-        """1 or -1 if the interval excludes zero, else 0. None with too few orders for a claim."""
-        if self.interval is None:
-            return None
-        return (self.interval[0] > 0) - (self.interval[1] < 0)
-
-
-def mean_over_orders(values: ArrayLike) -> Estimate:
-    """Student's interval, mean ± t(n - 1) s / √n, from one value an order."""
-    values = np.asarray(values, dtype=float)
-    count, mean = len(values), float(values.mean())
-    if count < ORDERS_FOR_A_CLAIM:
-        return Estimate(mean, count)
-    half = float(stats.t.ppf((1 + LEVEL) / 2, count - 1) * values.std(ddof=1) / math.sqrt(count))
-    return Estimate(mean, count, (mean - half, mean + half))
-
-
-def single_runs(runs: pd.DataFrame) -> pd.DataFrame:
-    """Accuracy with a row for each (order_id, seed) and a column for each method."""
-    return runs.groupby(["order_id", "seed", "method"])["accuracy"].mean().unstack()
-
-
-def order_means(runs: pd.DataFrame) -> pd.DataFrame:
-    """Accuracy with a row for each order_id and a column for each method, seeds averaged."""
-    return single_runs(runs).groupby("order_id").mean()
-
-
-@dataclass(frozen=True)
-class Gain:
-    """A method minus the baseline, on each order (by order_id) that both have run."""
-
-    per_order: "pd.Series[float]"
-
-    @property
-    def mean(self) -> Estimate:
-        return mean_over_orders(self.per_order)
-
-    @property
-    def wins(self) -> int:
-        return int((self.per_order > 0).sum())
-
-
-def gain(runs: pd.DataFrame, method: str, baseline: str) -> Gain | None:
-    """None where the two methods have no order in common."""
-    means = order_means(runs).reindex(columns=[method, baseline]).dropna()
-    return Gain((means[method] - means[baseline]).round(DECIMALS)) if len(means) else None
-
-
-def even_minus_group(runs: pd.DataFrame, method: str) -> Estimate | None:
-    """The mean of (even order k) - (group order k); None without a pair.
-
-    Orders are paired by their labels' natural order, never by row, so that sorting a spreadsheet
-    by accuracy cannot narrow the interval.
-    """
-    means = order_means(runs)[method]
-
-    def draws(family: str) -> list[float]:
-        rows = runs[runs["family"].str.casefold() == family].drop_duplicates(["order", "order_id"])
-        labelled = sorted(zip(map(_natural, rows["order"]), rows["order_id"], strict=True))
-        return [means[key] for key in dict.fromkeys(key for _, key in labelled)]
-
-    pairs = zip(draws("even"), draws("group"), strict=False)
-    differences = np.array([even - group for even, group in pairs]).round(DECIMALS)
-    differences = differences[~np.isnan(differences)]
-    return mean_over_orders(differences) if len(differences) else None
-
-
-def _natural(label: str) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), label)
 
 
 @dataclass(frozen=True)
@@ -120,37 +34,37 @@ class Spread:
         total = self.from_order**2 + self.from_seed**2
         return self.from_order**2 / total if total else None
 
+    @property
+    def matters(self) -> bool | None:
+        return self.p_value < ALPHA if self.orders >= ORDERS_FOR_A_CLAIM else None
 
-def spread(runs: pd.DataFrame, method: str) -> Spread | None:
-    """Random-effects analysis of variance; None without two orders and a repeated one.
 
-    With a orders, n_i runs of order i and N runs in all:
-        var(seed) = MS_within,    var(order) = max(0, MS_between - MS_error) / n_0,
-        n_0 = (N - sum n_i² / N) / (a - 1),    F = MS_between / MS_error.
-    MS_error is MS_within, unless every order has the same seeds. It is then the two-way residual,
-    so that luck which a seed brings to all orders alike cannot hide their differences.
+def order_effect(runs: Runs) -> tuple[Floats, Floats] | None:
+    """The variance from the order and its F test's p-value; None without repeats of an order.
+
+    The seeds' luck is taken out first, so that it neither hides the orders' differences nor
+    passes for them. The luck of a seed that ran only one order is part of the noise.
     """
-    values = single_runs(runs)[method].dropna()
-    by_order = values.groupby("order_id")
-    counts, orders, total = by_order.size(), by_order.ngroups, len(values)
-    if orders < 2 or total == orders:
+    fit = anova(Runs(runs.order, np.where(runs.shares_seed, runs.seed + 1, 0), runs.values))
+    if not fit.order_freedom or not fit.noise_freedom:
         return None
-    inside = values - by_order.transform("mean")
-    within = _squares(inside) / (total - orders)
-    between = _squares(by_order.transform("mean") - values.mean()) / (orders - 1)
-    error, freedom, by_seed = within, total - orders, inside.groupby("seed")
-    if by_seed.ngroups * orders == total:
-        freedom = (orders - 1) * (by_seed.ngroups - 1)
-        error = _squares(inside - by_seed.transform("mean")) / freedom
-    # A method that draws nothing at random has no error at all.
-    p_value = float(stats.f.sf(between / error, orders - 1, freedom) if error else not between)
-    typical_count = (total - float((counts**2).sum()) / total) / (orders - 1)
-    from_order = math.sqrt(max(0.0, between - error) / typical_count)
-    return Spread(from_order, math.sqrt(within), p_value, orders)
+    between = (fit.orders / fit.order_freedom).round(DECIMALS)
+    noise = (fit.noise / fit.noise_freedom).round(DECIMALS)
+    with np.errstate(divide="ignore", invalid="ignore"):  # a method may draw nothing at random
+        p_value = np.nan_to_num(fdtrc(fit.order_freedom, fit.noise_freedom, between / noise), nan=1)
+    return np.maximum(0, between - noise) * fit.order_freedom / fit.order_weight, p_value
 
 
-def _squares(deviations: "pd.Series[float]") -> float:
-    return float((deviations.round(DECIMALS) ** 2).sum())
+def spread(runs: Runs) -> Spread | None:
+    """Random-effects analysis of variance; None without repeats, or where all runs are alike."""
+    if are_identical(runs.values) or (effect := order_effect(runs)) is None:
+        return None
+    inside = runs.values - runs.order_means[np.searchsorted(runs.orders, runs.order)]
+    within = float((inside.round(DECIMALS) ** 2).sum()) / (len(inside) - len(runs.orders))
+    variance, p_value = effect
+    # Orders that differ only by round-off do not matter, however alike their seeds' runs are.
+    p = 1.0 if are_identical(runs.order_means) else p_value.item()
+    return Spread(math.sqrt(variance.item()), math.sqrt(within), p, len(runs.orders))
 
 
 @dataclass(frozen=True)
@@ -164,21 +78,21 @@ class Swaps:
     between_seeds: float | None
 
 
-def rank_swaps(runs: pd.DataFrame, first: str, second: str) -> Swaps | None:
+def rank_swaps(first: Runs, second: Runs) -> Swaps | None:
     """None where the two methods have no order in common."""
-    if (overall := gain(runs, first, second)) is None:
+    if (overall := gain(first, second)) is None:
         return None
-    both = single_runs(runs)[[first, second]].dropna()
-    lead = (both[first] - both[second]).round(DECIMALS)
-    ahead, behind = (lead > 0).groupby("order_id").sum(), (lead < 0).groupby("order_id").sum()
-    seed_pairs = sum(math.comb(count, 2) for count in lead.groupby("order_id").size())
-    order_pairs = math.comb(len(lead), 2) - seed_pairs
+    lead = paired(first, second)
+    ahead = np.bincount(lead.order, lead.values[:, 0] >= TIED)
+    behind = np.bincount(lead.order, lead.values[:, 0] <= -TIED)
+    seed_pairs = sum(math.comb(count, 2) for count in np.bincount(lead.order))
+    order_pairs = math.comb(len(lead.order), 2) - seed_pairs
     seed_swaps = int((ahead * behind).sum())
     order_swaps = int(ahead.sum() * behind.sum()) - seed_swaps
     return Swaps(
         first_ahead=overall.wins,
-        second_ahead=int((overall.per_order < 0).sum()),
-        orders=len(overall.per_order),
+        second_ahead=int((overall.per_order <= -TIED).sum()),
+        orders=len(overall.orders),
         between_orders=order_swaps / order_pairs if order_pairs else None,
         between_seeds=seed_swaps / seed_pairs if seed_pairs else None,
     )
@@ -233,28 +147,36 @@ def order_disparity(
     return disparity(orders, most_orders), disparity(orders, size), disparity(seeds, size)
 
 
-def rank_correlation(scores: ArrayLike, accuracies: ArrayLike) -> Estimate | None:
-    """Spearman's correlation over orders; None with under three, or where a side is constant.
+def rank_link(families: Sequence[tuple[Floats, Floats]]) -> tuple[Floats, Floats, Floats]:
+    """Spearman's correlation within families of (scores, accuracies), with its interval's ends.
 
-    The interval is Bonett and Wright's (2000): tanh(atanh r ± z √((1 + r² / 2) / (n - 3))).
+    Ranks are taken inside each family, so that differences between families do not count. The
+    interval is Bonett and Wright's (2000), tanh(atanh r ± z √((1 + r² / 2) / (n - 3))), with
+    two orders less for each further family: one for its mean, one for its coarse ranks.
     """
-    sides = [np.asarray(scores, dtype=float), np.asarray(accuracies, dtype=float).round(DECIMALS)]
-    count = len(sides[0])
-    if count < 3 or any(np.ptp(side) == 0 for side in sides):
-        return None
-    value = float(stats.spearmanr(sides[0], sides[1]).statistic)
-    if count < ORDERS_FOR_A_CORRELATION:
-        return Estimate(value, count)
+    x, y = (
+        np.concatenate([rankdata(side, axis=0) / (len(side) + 1) - 0.5 for side in sides])
+        for sides in zip(*families, strict=True)
+    )
+    value = (x * y).sum(axis=0) / np.sqrt((x**2).sum(axis=0) * (y**2).sum(axis=0))
+    count = max(4, len(x) - 2 * (len(families) - 1))
     # A perfect ranking of a few orders is not certainty: step halfway to the next possible value.
     limit = 1 - 6 / (count * (count**2 - 1))
-    centre = math.atanh(max(-limit, min(limit, value)))
-    half = float(stats.norm.ppf((1 + LEVEL) / 2)) * math.sqrt((1 + value**2 / 2) / (count - 3))
-    low, high = math.tanh(centre - half), math.tanh(centre + half)
-    return Estimate(value, count, (min(low, value), max(high, value)))
+    centre = np.arctanh(value.clip(-limit, limit))
+    half = ndtri(1 - ALPHA / 2) * np.sqrt((1 + value**2 / 2) / (count - 3))
+    return value, np.fmin(np.tanh(centre - half), value), np.fmax(np.tanh(centre + half), value)
 
 
-def score_correlation(runs: pd.DataFrame, method: str, score: str) -> Estimate | None:
-    """The rank correlation of the column `score` with one method's accuracy, over orders."""
-    scores = runs.groupby("order_id")[score].first()
-    both = pd.concat([scores, order_means(runs)[method]], axis=1).dropna()
-    return rank_correlation(both.iloc[:, 0], both.iloc[:, 1])
+def rank_correlation(families: Sequence[tuple[Floats, Floats]]) -> Estimate | None:
+    """`rank_link` of the families that have three orders and no constant side; None without any."""
+    usable = [
+        (scores, accuracies.round(DECIMALS))
+        for scores, accuracies in families
+        if len(scores) >= 3 and np.ptp(scores) > 0 and not are_identical(accuracies)
+    ]
+    if not usable:
+        return None
+    value, low, high = (part.item() for part in rank_link(usable))
+    count = sum(len(scores) for scores, _ in usable)
+    enough = count - 2 * (len(usable) - 1) >= ORDERS_FOR_A_CORRELATION
+    return Estimate(value, count, (low, high) if enough else None)

@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 from classorder import InputError
-from classorder.results.rows import join_results, read_results, write_results
+from classorder.results.joining import join_results
+from classorder.results.rows import read_results, write_results
 
 CLEAN = "method,order,seed,final_accuracy\nwa,even-1,0,52.5\nwa,even-1,1,\nmine,icarl,0,61.25\n"
 
@@ -34,7 +35,7 @@ def test_a_hand_made_file_needs_three_columns(read):
         CLEAN.replace("52.5", "52.5 %").replace("1,\n", "1,#N/A\n"),
         CLEAN.replace("\n", "\n,,,\n"),
         CLEAN.replace("method", "Method").replace("final_accuracy", "Final accuracy (%)"),
-        CLEAN.replace("wa,even-1,1,", "WA ,Even-1,1.0"),
+        CLEAN.replace("wa,even-1,1,", "WA ,Even-1,1.0,"),
         "Results of 3 May\n\n" + CLEAN,
         CLEAN + CLEAN,
     ],

@@ -4,144 +4,177 @@ import pytest
 from scipy import stats
 
 from classorder.results import statistics as st
+from classorder.results.estimates import (
+    Estimate,
+    family_difference,
+    gain,
+    mean_over_orders,
+    shown_together,
+)
+from classorder.results.intervals import Runs, anova, over_orders, student
 
 
-def planted(rng, *, draws=4, seeds=3, order_sd=0.0, gain=0.0, gain_sd=0.0, even=0.0, seed_sd=1.0):
-    """Runs of `base` and `mine` on even and group orders, with known effects."""
-    rows = []
-    for family in ("even", "group"):
-        for draw in range(1, draws + 1):
-            level = 50 + rng.normal(0, order_sd) + even * (family == "even")
-            levels = {"base": level, "mine": level + rng.normal(gain, gain_sd)}
-            rows += [
-                (method, family, f"{family}-{draw}", f"{family}{draw}", seed, mean + noise)
-                for method, mean in levels.items()
-                for seed, noise in enumerate(rng.normal(0, seed_sd, seeds))
-            ]
-    return pd.DataFrame(rows, columns=["method", "family", "order", "order_id", "seed", "accuracy"])
+def runs(orders, first_seed=0):
+    """From a list of orders, each a list of seeds' accuracies. NaN is a missing run."""
+    cells = [(o, s, v) for o, own in enumerate(orders) for s, v in enumerate(own) if v == v]
+    order, seed, values = map(np.array, zip(*cells, strict=True))
+    return Runs(order, seed + first_seed, values[:, None].astype(float))
 
 
-def from_table(**methods):
-    """Each method's accuracies as a list of orders, each a list of seeds."""
-    rows = [
-        (method, "random", f"random-{order}", f"id{order}", seed, value)
-        for method, orders in methods.items()
-        for order, seeds in enumerate(orders)
-        for seed, value in enumerate(seeds)
-    ]
-    return pd.DataFrame(rows, columns=["method", "family", "order", "order_id", "seed", "accuracy"])
+def crossed(rng, orders, seeds, order_sd=0.0, luck=0.0):
+    effects = rng.normal(0, order_sd, (orders, 1)) + rng.normal(0, luck, seeds)
+    return 50 + effects + rng.normal(size=(orders, seeds))
+
+
+def column(values):
+    return np.array(values, dtype=float)[:, None]
 
 
 def test_planted_effects_are_recovered():
-    runs = planted(np.random.default_rng(0), draws=60, order_sd=2, gain=1.5, gain_sd=0.5, even=3)
-    gain = st.gain(runs, "mine", "base").mean
-    assert gain.sign == 1
-    assert gain.interval[0] < 1.5 < gain.interval[1]
-    difference = st.even_minus_group(runs, "base")
-    assert difference.sign == 1
-    assert difference.interval[0] < 3 < difference.interval[1]
-    spread = st.spread(runs, "base")
-    assert spread.p_value < 1e-6
+    rng = np.random.default_rng(0)
+    base, mine = crossed(rng, 60, 8, order_sd=2), crossed(rng, 60, 8, order_sd=2) + 3
+    low, high = gain(runs(mine), runs(base)).mean.interval
+    assert 0 < low < 3 < high
+    spread = st.spread(runs(base))
+    assert spread.matters
     assert spread.from_seed == pytest.approx(1, rel=0.1)
-    assert spread.from_order == pytest.approx(np.hypot(2, 3 / 2), rel=0.15)
+    assert spread.from_order == pytest.approx(2, rel=0.2)
 
 
-def test_nothing_is_found_at_the_nominal_rate():
-    """Where the orders differ but the mean effect is nil, a test over runs would claim one in 3."""
-    rng, trials = np.random.default_rng(1), 300
-    found = {"gain": 0, "even": 0, "order": 0, "test over runs": 0}
-    for _ in range(trials):
-        runs = planted(rng, order_sd=2, gain_sd=3, seeds=5)
-        found["gain"] += st.gain(runs, "mine", "base").mean.sign != 0
-        found["even"] += st.even_minus_group(runs, "base").sign != 0
-        found["order"] += st.spread(planted(rng), "base").p_value < 0.05
-        by_method = [runs["accuracy"][runs["method"] == name] for name in ("mine", "base")]
-        found["test over runs"] += stats.ttest_rel(*by_method).pvalue < 0.05
-    assert found.pop("test over runs") > 0.25 * trials
-    low, high = stats.binom.interval(0.99, trials, 0.05)
-    assert all(low <= count <= high for count in found.values()), found
+# R 4.2.2, lmerTest 3.1-3: summary(lmer(gain ~ 1 + (1 | order) + (1 | seed))).
+GAINS = [
+    [2.1, 3.4, 0.9, 2.8, 1.7],
+    [3.9, 4.6, 2.2, 3.1, 3.5],
+    [0.4, 2.7, 0.3, 1.9, 0.2],
+    [2.6, 2.9, 1.8, 3.8, 1.1],
+    [1.2, 3.3, -0.6, 1.5, 1.6],
+    [3.0, 5.1, 2.4, 3.3, 2.0],
+    [1.9, 2.2, 0.1, 2.6, 1.4],
+    [2.3, 4.0, 1.9, 2.4, 2.9],
+]
+LMER = {"mean": 2.26, "error": 0.4934861, "interval": (1.110465, 3.409535)}
 
 
-@pytest.mark.parametrize("orders", [5, 7, 15])
-def test_unrelated_scores_correlate_at_most_at_the_nominal_rate(orders):
-    rng = np.random.default_rng(orders)
-    signs = [st.rank_correlation(*rng.normal(size=(2, orders))).sign for _ in range(600)]
-    assert 0.005 < np.mean(np.abs(signs)) < 0.065
+def test_the_crossed_interval_is_a_mixed_models_and_a_little_wider():
+    mean = over_orders(runs(GAINS))
+    ((seeds, noise),) = mean.luck
+    assert mean.value == pytest.approx(LMER["mean"])
+    variance = mean.sampling.value + seeds.value - noise.value
+    assert np.sqrt(variance) == pytest.approx(LMER["error"], rel=1e-3)
+    assert 1 < 2 * mean.half_width() / np.ptp(LMER["interval"]) < 1.25
 
 
-def test_a_planted_link_with_the_score_is_recovered():
-    runs = planted(np.random.default_rng(2), draws=10)
-    runs["score:wd"] = pd.factorize(runs["order_id"])[0]
-    runs["accuracy"] -= 0.5 * runs["score:wd"]
-    link = st.score_correlation(runs, "base", "score:wd")
-    assert (link.sign, link.orders) == (-1, 20)
-    assert link.value < -0.9
+def test_sums_of_squares_with_missing_runs_are_those_of_statsmodels():
+    formula = pytest.importorskip("statsmodels.formula.api")
+    anova_lm = pytest.importorskip("statsmodels.stats.anova").anova_lm
+    table = np.array(GAINS)
+    table[[0, 0, 3, 6], [1, 4, 4, 0]] = np.nan
+    own = runs(table)
+    frame = pd.DataFrame({"y": own.values[:, 0], "o": own.order, "s": own.seed})
+    theirs = anova_lm(formula.ols("y ~ C(o) + C(s)", frame).fit(), typ=2)
+    fit = anova(own)
+    assert np.r_[fit.orders, fit.seeds, fit.noise] == pytest.approx(theirs["sum_sq"].to_numpy())
+    assert st.spread(own).p_value == pytest.approx(theirs["PR(>F)"].iloc[0])
 
 
-def test_a_perfect_ranking_of_few_orders_is_not_certain():
-    assert st.rank_correlation([1, 2, 3, 4], [1, 2, 3, 4]).interval is None
-    low, high = st.rank_correlation(range(5), range(5)).interval
-    assert low < 0.5
-    assert high == pytest.approx(1)
-    assert st.rank_correlation([1, 1, 1, 1, 1], range(5)) is None
+def test_one_lucky_seed_is_no_gain():
+    rng = np.random.default_rng(1)
+    base, mine = crossed(rng, 20, 3), crossed(rng, 20, 3) + np.array([0, 0, 6])
+    assert stats.ttest_rel(mine.mean(axis=1), base.mean(axis=1)).pvalue < 1e-6
+    assert gain(runs(mine), runs(base)).mean.sign == 0
+    assert gain(runs(mine, first_seed=3), runs(base)).mean.sign == 0
 
 
-def test_the_interval_is_students_over_order_means():
-    runs = from_table(mine=[[52, 54], [55], [49, 50, 51]], base=[[50, 50], [51, 51], [51, 51]])
-    gain = st.gain(runs, "mine", "base")
-    assert gain.per_order.tolist() == [3, 4, -1]
-    assert gain.wins == 2
-    assert gain.mean.interval == pytest.approx(
-        stats.ttest_1samp([3, 4, -1], 0).confidence_interval()
-    )
+def test_luck_that_both_methods_share_cancels_even_with_runs_missing():
+    rng, luck = np.random.default_rng(2), np.array([0, 30, -20, 10, 5])
+    base, mine = crossed(rng, 8, 5) + luck, crossed(rng, 8, 5) + luck + 3
+    mine[:6, 1] = np.nan
+    low, high = gain(runs(mine), runs(base)).mean.interval
+    assert 1.5 < low < 3 < high < 4.5
+
+
+def test_with_one_seed_the_interval_is_students_and_holds_for_that_seed():
+    found = gain(runs([[53], [55], [50]]), runs([[50], [51], [51]]))
+    assert (found.per_order.tolist(), found.wins, found.lowest_orders) == ([3, 4, -1], 2, [2])
+    expected = stats.ttest_1samp([3, 4, -1], 0).confidence_interval()
+    assert found.mean.interval == pytest.approx(expected)
+    assert found.mean.these_seeds_only
+    own_seeds = mean_over_orders(Runs(np.arange(3), np.arange(3), column([3, 4, -1])))
+    assert own_seeds.interval == pytest.approx(expected)
+    assert not own_seeds.these_seeds_only
 
 
 def test_one_or_two_orders_give_no_interval_however_many_seeds():
-    one = st.gain(from_table(mine=[[60, 61, 62]], base=[[50, 50, 51]]), "mine", "base").mean
-    assert (one.orders, one.interval, one.sign) == (1, None, None)
-    two = st.gain(from_table(mine=[[60], [61]], base=[[50], [51]]), "mine", "base").mean
-    assert (two.orders, two.sign) == (2, None)
+    one = gain(runs([[60, 61, 62]]), runs([[50, 50, 51]])).mean
+    assert (one.count, one.interval, one.sign) == (1, None, None)
+    two = gain(runs([[60], [63]]), runs([[50], [51]])).mean
+    assert (two.count, two.sign) == (2, None)
 
 
-def test_two_labels_for_the_same_phases_are_one_order():
-    runs = from_table(mine=[[52, 53], [55, 57]], base=[[50, 50], [51, 52]])
-    twice = pd.concat([runs, runs[runs["order_id"] == "id0"].assign(order="greedy")])
-    assert st.gain(twice, "mine", "base").mean == st.gain(runs, "mine", "base").mean
-    assert st.spread(twice, "mine") == st.spread(runs, "mine")
+def test_even_and_group_are_independent_samples_in_any_arrangement():
+    rng = np.random.default_rng(3)
+    even = crossed(rng, 6, 3, order_sd=4, luck=5)
+    group = even - 4 + rng.normal(0, 0.1, even.shape)  # pairing k with k would make this tight
+    welch = stats.ttest_ind(even.mean(axis=1), group.mean(axis=1), equal_var=False)
+    for arranged in (group, group[::-1], rng.permutation(group)):
+        found = family_difference(runs(even), runs(arranged))
+        assert found.interval == pytest.approx(welch.confidence_interval())
 
 
-def test_pairs_do_not_depend_on_the_rows_order_or_shift_at_a_missing_run():
-    runs = planted(np.random.default_rng(3), draws=11, order_sd=2)
-    whole = st.even_minus_group(runs, "base")
-    resorted = st.even_minus_group(runs.sort_values("accuracy"), "base")
-    assert resorted.interval == pytest.approx(whole.interval)
-    without_pair = runs[~runs["order"].isin(["even-2", "group-2"])]
-    one_failed = runs[(runs["order"] != "even-2") | (runs["method"] != "base")]
-    assert st.even_minus_group(one_failed, "base") == st.even_minus_group(without_pair, "base")
+def test_holm_steps_down_and_stops_at_the_first_failure():
+    def with_p(p_value):
+        values = column(np.arange(10) - 4.5)
+        shift = stats.t.isf(p_value / 2, 9) * stats.sem(values[:, 0])
+        return Estimate.of(student(values + shift), 10)
+
+    p_values = {"a": 0.012, "b": 0.016, "c": 0.026, "d": 0.04}
+    assert shown_together({name: with_p(p) for name, p in p_values.items()}) == {"a", "b"}
+    p_values["c"] = 0.024
+    assert shown_together({name: with_p(p) for name, p in p_values.items()}) == set("abcd")
 
 
-def test_the_variance_test_is_scipys_on_unequal_groups():
+def test_a_link_that_is_only_between_families_is_not_within_them():
+    rng = np.random.default_rng(4)
+    families = [tuple(rng.normal(shift, 1, (2, 15, 1))) for shift in (0, 10)]
+    pooled = tuple(np.concatenate(side) for side in zip(*families, strict=True))
+    assert st.rank_correlation([pooled]).value == pytest.approx(stats.spearmanr(*pooled)[0])
+    assert st.rank_correlation([pooled]).sign == 1
+    assert st.rank_correlation(families).sign == 0
+    assert st.rank_correlation([(x, y - 3 * x) for x, y in families]).sign == -1
+
+
+def test_a_perfect_ranking_of_few_orders_is_not_certain():
+    four, five = column(range(4)), column(range(5))
+    assert st.rank_correlation([(four, four)]).interval is None
+    low, high = st.rank_correlation([(five, five)]).interval
+    assert low < 0.5
+    assert high == pytest.approx(1)
+    assert st.rank_correlation([(0 * five, five)]) is None
+
+
+def test_the_variance_test_is_scipys_where_no_seed_repeats():
     orders = [[50, 52, 51], [55, 54], [49], [53, 50, 52, 51]]
-    spread = st.spread(from_table(wa=orders), "wa")
+    own = runs(orders)
+    spread = st.spread(Runs(own.order, np.arange(10), own.values))
     assert spread.p_value == pytest.approx(stats.f_oneway(*orders).pvalue)
-    assert st.spread(from_table(wa=[[50], [55], [51]]), "wa") is None
-    constant = st.spread(from_table(wa=[[0.1] * 3, [0.1] * 3]), "wa")
-    assert (constant.p_value, constant.order_share) == (1, None)
+    assert st.spread(runs([[50], [55], [51]])) is None
+    assert st.spread(runs([[0.1] * 3, [0.1] * 3])) is None
 
 
-def test_a_lucky_seed_does_not_hide_the_orders():
+def test_a_lucky_seed_neither_hides_the_orders_nor_passes_for_them():
     orders = np.array([[50, 60.2], [52.1, 62], [54, 64.3], [51.2, 61]])
     assert stats.f_oneway(*orders).pvalue > 0.9
-    spread = st.spread(from_table(wa=orders), "wa")
+    spread = st.spread(runs(orders))
     assert spread.p_value < 0.001
     assert spread.from_order == pytest.approx(orders.mean(axis=1).std(ddof=1), rel=0.01)
-    pair = st.spread(from_table(wa=[[50, 61, 55], [52, 62, 59]]), "wa")
-    assert pair.p_value == pytest.approx(stats.ttest_rel([50, 61, 55], [52, 62, 59]).pvalue)
+    lucky = crossed(np.random.default_rng(5), 8, 4) + np.array([0, 0, 20, 20])
+    lucky[:4, 2:] = lucky[4:, :2] = np.nan
+    assert not st.spread(runs(lucky)).matters
 
 
 def test_rank_swaps_by_hand():
-    runs = from_table(a=[[2, 2], [0, 3], [0, 0]], b=[[1, 1], [1, 1], [1, 1]])
-    assert st.rank_swaps(runs, "a", "b") == st.Swaps(2, 1, 3, 8 / 12, 1 / 3)
+    found = st.rank_swaps(runs([[2, 2], [0, 3], [0, 0]]), runs([[1, 1]] * 3))
+    assert found == st.Swaps(2, 1, 3, 8 / 12, 1 / 3)
 
 
 def per_class_frame(values):

@@ -1,0 +1,244 @@
+"""How often each claim of the report is false, and how often a real effect is found.
+
+    python benchmarks/calibration.py [--studies 10000] [--out calibration.csv]
+
+A run is its order's effect + its seed's luck + noise with a standard deviation of one point. Each
+method has luck and order effects of its own, beside those that all share. The simulation calls the
+report's own functions, on all the studies of a design at once. It fails if any rate of false
+claims is above 5% by more than sampling error.
+"""
+
+import argparse
+import sys
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from classorder.results import intervals, plans, statistics
+from classorder.results.estimates import comparable
+from classorder.results.intervals import ALPHA, Runs
+
+ORDERS, SEEDS, LUCK, ORDER_EFFECTS = (3, 5, 8, 20), (1, 2, 3, 5), (0, 0.5, 2), (0, 1)
+EFFECT = 2.0  # points
+METHODS = 4  # in a table with bold type
+
+
+@dataclass
+class Design:
+    orders: int
+    seeds: int
+    luck: float
+    order_effect: float
+    studies: int
+    rng: np.random.Generator
+
+    def runs(self, orders=None, first_seed=0, luck=None, missing=0.0):
+        """One method's runs, and its true mean: with one seed, that of the seed."""
+        orders = orders or self.orders
+        order, seed = np.divmod(np.arange(orders * self.seeds), self.seeds)
+        luck = self.draw(self.seeds, self.luck) if luck is None else luck
+        values = self.draw(orders, self.order_effect)[order] + luck[seed] + self.draw(len(order), 1)
+        runs = Runs(order, seed + first_seed, values)
+        kept = (self.rng.random(len(order)) >= missing) | (seed == order % self.seeds)
+        return runs.where(kept), luck[0] * (self.seeds == 1)
+
+    def draw(self, count, deviation):
+        return self.rng.normal(0, deviation, (count, self.studies))
+
+
+def rates(mean, truth=0):
+    """False claims where the truth is zero, and true ones where it is EFFECT."""
+    error, half = mean.value - truth, mean.half_width()
+    return abs(error) > half, error + EFFECT > half
+
+
+def gain_of(first, second):
+    compared = comparable(first, second)
+    if isinstance(compared, Runs):
+        return intervals.over_orders(compared)
+    return intervals.unpaired_gain(*compared)
+
+
+def accuracy(design):
+    runs, truth = design.runs()
+    return rates(intervals.over_orders(runs), truth)[0], None
+
+
+def gain(design, **second_method):
+    (first, ours), (second, theirs) = design.runs(), design.runs(**second_method)
+    mean = gain_of(first, second)
+    if mean.these_seeds_only and design.seeds > 1:
+        return None  # so few runs are left that the claim is only about these seeds
+    return rates(mean, ours - theirs)
+
+
+def gain_with_other_seeds(design):
+    return gain(design, first_seed=design.seeds)
+
+
+def gain_with_a_fifth_missing(design):
+    return gain(design, missing=0.2)
+
+
+def methods_with_equal_means(design):
+    tables = [design.runs() for _ in range(METHODS)]
+    return [replace(runs, values=runs.values - truth) for runs, truth in tables]
+
+
+def bold_gains(design):
+    baseline, *others = methods_with_equal_means(design)
+    means = [gain_of(runs, baseline) for runs in others]
+    one_real = [replace(means[0], value=means[0].value + EFFECT), *means[1:]]
+    return intervals.holm(means).any(axis=0), intervals.holm(one_real)[0] & (one_real[0].value > 0)
+
+
+def bold_best(design):
+    """At its hardest: the best two tie, and the rest are far behind."""
+    tables = methods_with_equal_means(design)
+
+    def clear(shifts, best):
+        means = [
+            replace(mean, value=mean.value + shifts[best] - shifts[other])
+            for other in range(METHODS)
+            if other != best
+            for mean in [gain_of(tables[best], tables[other])]
+        ]
+        return (intervals.holm(means) & (np.array([mean.value for mean in means]) > 0)).all(axis=0)
+
+    tie = [0, 0] + [-1000] * (METHODS - 2)
+    return clear(tie, 0) | clear(tie, 1), clear([EFFECT] + [0] * (METHODS - 1), 0)
+
+
+def even_minus_group(design, group_orders=None):
+    luck = design.draw(design.seeds, design.luck)
+    (even, _), (group, _) = design.runs(luck=luck), design.runs(group_orders, luck=luck)
+    return rates(intervals.between_families(even, group))
+
+
+def even_minus_three_group_orders(design):
+    return even_minus_group(design, 3)
+
+
+def even_minus_group_with_other_seeds(design):
+    (even, ours), (group, theirs) = design.runs(), design.runs(first_seed=design.seeds)
+    return rates(intervals.between_families(even, group), ours - theirs)
+
+
+def order_matters(design):
+    """The real effect has a standard deviation of one point."""
+    tables = [replace(design, order_effect=sd).runs(missing=0.1)[0] for sd in (0, 1)]
+    effects = [statistics.order_effect(runs) for runs in tables]
+    return None if None in effects else tuple(p_value < ALPHA for _, p_value in effects)
+
+
+def link(design, families=1):
+    """The real link is EFFECT points for a standard deviation of the score."""
+    if families * design.orders - 2 * (families - 1) < statistics.ORDERS_FOR_A_CORRELATION:
+        return None
+    parts = [
+        (design.draw(design.orders, 1), design.runs()[0].order_means, 5 * family)
+        for family in range(families)
+    ]
+    (_, low, high), (_, real_low, _) = (
+        statistics.rank_link([(x + shift, y + shift + slope * x) for x, y, shift in parts])
+        for slope in (0, EFFECT)
+    )
+    return (low > 0) | (high < 0), real_low > 0
+
+
+def link_within_three_families(design):
+    return link(design, 3)
+
+
+def one_order_against_another(design, other_seeds=False):
+    if design.seeds == 1:
+        return None
+    fixed = replace(design, order_effect=0)
+    luck = None if other_seeds else design.draw(design.seeds, design.luck)
+    first, second = (fixed.runs(1, k * design.seeds * other_seeds, luck)[0] for k in (0, 1))
+    return rates(plans.between_orders(first, second))
+
+
+def one_order_against_another_with_other_seeds(design):
+    return one_order_against_another(design, other_seeds=True)
+
+
+CLAIMS = (
+    accuracy,
+    gain,
+    gain_with_other_seeds,
+    gain_with_a_fifth_missing,
+    bold_gains,
+    bold_best,
+    even_minus_group,
+    even_minus_three_group_orders,
+    even_minus_group_with_other_seeds,
+    order_matters,
+    link,
+    link_within_three_families,
+    one_order_against_another,
+    one_order_against_another_with_other_seeds,
+)
+
+
+def simulate(studies, orders=ORDERS, seeds=SEEDS, luck=LUCK, order_effects=ORDER_EFFECTS):
+    """A row for each claim and design, with its rates in percent."""
+    rng, rows = np.random.default_rng(0), []
+    for claim, design in product(CLAIMS, product(orders, seeds, luck, order_effects)):
+        if (found := claim(Design(*design, studies, rng))) is not None:
+            false, power = (np.nan if side is None else 100 * side.mean() for side in found)
+            rows.append((claim.__name__.replace("_", " "), *design, false, power))
+    columns = ["claim", "orders", "seeds", "luck", "order_effect", "false", "power"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def most_by_chance(studies, rates):
+    """In percent: the highest of so many rates of 5% is above this once in a hundred times."""
+    return 100 * stats.binom.ppf(1 - 0.01 / rates, studies, ALPHA) / studies
+
+
+def bootstrap(studies, images, classes=20):
+    """Two orders that each get a tenth of the test images right where the other does not."""
+    rng, false, found = np.random.default_rng(0), 0, 0
+    for _ in range(studies):
+        shares = rng.choice([-1, 0, 1], (classes, images), p=[0.1, 0.8, 0.1]) / (classes * images)
+        low, high = plans.bootstrap(list(100 * shares))
+        false, found = false + (low > 0 or high < 0), found + (low + EFFECT > 0)
+    return 100 * false / studies, 100 * found / studies
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--studies", type=int, default=10_000)
+    parser.add_argument("--out", help="a CSV file for every design's rates")
+    options = parser.parse_args()
+    table = simulate(options.studies)
+    if options.out:
+        table.round(2).to_csv(options.out, index=False)
+    shown = [(3, 2), (8, 1), (8, 2), (8, 3), (8, 5), (20, 5)]
+    sizes = " | ".join(f"{orders} x {seeds}" for orders, seeds in shown)
+    print(f"| claim | most false, no luck | with luck | {sizes} |")
+    print("| --- |" + " ---: |" * (2 + len(shown)))
+    for claim, own in table.groupby("claim", sort=False):
+        false = own.groupby(own["luck"] > 0)["false"].max()
+        power = own[own["order_effect"] == 0].set_index(["orders", "seeds", "luck"])["power"]
+        cells = [[power.get((*size, luck), np.nan) for luck in LUCK[:2]] for size in shown]
+        texts = ["" if np.isnan(pair).any() else "{:.0f} / {:.0f}".format(*pair) for pair in cells]
+        print(f"| {claim} | {false[False]:.1f} | {false[True]:.1f} | {' | '.join(texts)} |")
+    few = options.studies // 5
+    for images in (10, 100):
+        false, power = bootstrap(few, images)
+        print(f"Bootstrap, 20 classes of {images} images: {false:.1f}% false, power {power:.0f}%")
+        if false > most_by_chance(few, 2):
+            sys.exit("The bootstrap makes too many false claims.")
+    limit = most_by_chance(options.studies, len(table))
+    print(f"{len(table)} rates; sampling error allows {limit:.2f}%.")
+    if len(over := table[table["false"] > limit]):
+        sys.exit(f"Too many false claims:\n{over}")
+
+
+if __name__ == "__main__":
+    main()

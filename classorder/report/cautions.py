@@ -1,0 +1,148 @@
+"""The sentences that say what the findings rest on, and where they stop."""
+
+from collections.abc import Iterator
+
+from ..results.analysis import Analysis
+from ..results.estimates import TIED, Estimate
+from ..results.evidence import Evidence, RunKey
+from ..results.intervals import ALPHA
+from .wording import counted, in_words, listed, mix
+
+
+def cautions(analysis: Analysis) -> Iterator[str]:
+    evidence = analysis.evidence
+    yield from disagreements(analysis)
+    yield from _seeds(analysis)
+    if any(gain.mean.count > 1 and not gain.mean.identical for gain in analysis.gains.values()):
+        yield (
+            "The lowest gain seen was picked and judged on the same runs, so it may be noise. "
+            "'classorder stress' searches for the worst order and confirms it on fresh seeds."
+        )
+    yield from _chosen(evidence)
+    yield from _flagged(
+        evidence.outdated,
+        "Outdated by a change in classorder",
+        "'classorder study --retrain' repeats them.",
+    )
+    yield from _flagged(
+        evidence.kept, "Kept by --keep-results after an edit", "They are not the edited code's."
+    )
+    yield _coverage(evidence)
+    if len({frozenset(order.classes) for order in evidence.orders.values()}) > 1:
+        yield (
+            "The orders do not all hold the same classes, so the effect of the order includes "
+            "that of the choice of classes."
+        )
+
+
+def disagreements(analysis: Analysis) -> Iterator[str]:
+    """Where the other of final and average accuracy gives another answer."""
+    if (other := analysis.other) is None:
+        return
+    ours, theirs = (own.measure.replace("_", " ") for own in (analysis, other))
+    start = "Final and average accuracy disagree"
+    gains = [
+        f"{pair[0]} over {pair[1]} ({in_words(gain.mean)})"
+        for pair, gain in other.gains.items()
+        if pair in analysis.gains and _differ(analysis.gains[pair].mean, gain.mean)
+    ]
+    if gains:
+        yield f"{start}: see the gain in {theirs} of {listed(gains)}."
+    elif len(other.levels) > 1 and other.levels.keys() == analysis.levels.keys():
+        first, second = analysis.ranking[0], other.ranking[0]
+        leads = (analysis.leads.get((first, second)), other.leads.get((second, first)))
+        if all(lead and lead.mean.value >= TIED for lead in leads):
+            yield f"{start}: {first} has the highest {ours}, and {second} the highest {theirs}."
+    for shown, unshown, name in ((analysis, other, ours), (other, analysis, theirs)):
+        only = [
+            method
+            for method, spread in shown.spreads.items()
+            if spread.matters and method in unshown.levels and _no_order_effect(unshown, method)
+        ]
+        if only:
+            yield f"{start} on the order: its effect shows only in {name} for {listed(only)}."
+    families = [
+        f"{method} ({in_words(found)})"
+        for method, found in other.even_minus_group.items()
+        if method in analysis.even_minus_group and _differ(analysis.even_minus_group[method], found)
+    ]
+    if families:
+        yield f"{start}: see even minus group in {theirs} for {listed(families)}."
+
+
+def _differ(first: Estimate, second: Estimate) -> bool:
+    def verdict(estimate: Estimate) -> int | None:
+        if estimate.identical:
+            return (estimate.value >= TIED) - (estimate.value <= -TIED)
+        return estimate.sign
+
+    verdicts = {verdict(first), verdict(second)}
+    return None not in verdicts and len(verdicts) == 2
+
+
+def _no_order_effect(analysis: Analysis, method: str) -> bool:
+    spread = analysis.spreads.get(method)
+    return analysis.levels[method].mean.identical or (
+        spread is not None and spread.matters is False
+    )
+
+
+def _seeds(analysis: Analysis) -> Iterator[str]:
+    levels = analysis.levels
+    if unknown := [method for method, level in levels.items() if level.mean.these_seeds_only]:
+        whose = "" if len(unknown) == len(levels) else f" for {listed(unknown)}"
+        one = all(len(set(analysis.pooled[method].seed)) == 1 for method in unknown)
+        yield (
+            f"With one seed{whose}, these claims hold for that seed only: "
+            if one
+            else f"With too few repeats{whose}, these claims hold only for the seeds that ran: "
+        ) + "a seed can favour one method on every order."
+    elif any(own.mean.these_seeds_only for own in analysis.gains.values()):
+        yield "Some gains rest on one seed in common, and hold for that seed only."
+    if any(own.these_seeds_only for own in analysis.even_minus_group.values()):
+        yield "Even and group orders ran with different seeds, whose luck is in their difference."
+    means = [gain.mean.mean for gain in analysis.gains.values() if gain.mean.sign == 0]
+    if any(
+        mean and mean.luck and abs(mean.value) ** 2 > mean.sampling.reach(ALPHA) for mean in means
+    ):
+        yield (
+            "A gain that holds over the orders is not shown, since it may be luck that these few "
+            "seeds bring to every order. Add seeds: they narrow its interval most."
+        )
+
+
+def _chosen(evidence: Evidence) -> Iterator[str]:
+    ran = set(evidence.runs["family"])
+    if not (chosen := [family for family in evidence.chosen if family in ran]):
+        return
+    names = listed(chosen, rest="more")
+    if evidence.pooled == evidence.chosen:
+        yield f"Every order was chosen, not drawn ({names}), so nothing here speaks of shuffles."
+    else:
+        yield (
+            f"Means, gains and intervals over orders take {mix(evidence)}. They leave out those "
+            f"that were chosen, not drawn, which have their own rows: {names}."
+        )
+
+
+def _flagged(reasons: dict[RunKey, str], what: str, advice: str) -> Iterator[str]:
+    if reasons:
+        methods = listed(list(dict.fromkeys(method for method, _, _ in reasons)), rest="more")
+        why = listed([text.rstrip(".") for text in dict.fromkeys(reasons.values())], "; ", "more")
+        yield f"{what}: {counted(len(reasons), 'run')} of {methods} ({why}). {advice}"
+
+
+def _coverage(evidence: Evidence) -> str:
+    rows = evidence.rows.groupby(["method", "order_id", "seed"])["accuracy"].first()
+    runs, missing = rows.dropna().reset_index(), int(rows.isna().sum())
+    sentence = (
+        f"This rests on the {evidence.measure_name} of {counted(len(runs), 'run')}: "
+        f"{counted(runs['method'].nunique(), 'method')}, "
+        f"{counted(runs['order_id'].nunique(), 'distinct order')} and up to "
+        f"{counted(runs.groupby(['method', 'order_id']).size().max(), 'seed')} an order."
+    )
+    if evidence.better < 0:
+        sentence += " A positive gain is less forgetting."
+    if missing:
+        sentence += f" Left out, with no result: {counted(missing, 'run')}."
+    return sentence

@@ -1,0 +1,151 @@
+"""From folders and files of results to the evidence for each data set and protocol."""
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import combinations
+from pathlib import Path
+
+import pandas as pd
+
+from ..distances.matrix import DistanceMatrix
+from ..errors import InputError, unknown
+from ..files import existing_file
+from ..learners.outcome import Outcome
+from ..orders.order import Order
+from ..progress import log
+from .evidence import Evidence
+from .joining import join_results
+from .record import RESULTS, Record
+from .rows import MEASURES, SETTING, read_results
+
+
+def gather(sources: Sequence[Path], measure: str | None) -> list[Evidence]:
+    if not sources:
+        raise InputError("There is nothing to report on. Give a study's folder or a CSV file.")
+    frames, studies = [], []
+    for source in sources:
+        path = existing_file(source / RESULTS if source.is_dir() else source)
+        record = Record.find(path.parent) if path.name == RESULTS else None
+        frames.append(read_results(path, known_percent=record is not None and record.wrote(path)))
+        if record is not None:
+            studies.append((path.parent, record))
+    _check_labels_agree(studies)
+    gathered = []
+    for (dataset, protocol), rows in join_results(frames).groupby(SETTING, sort=False):
+        own = [
+            (folder, record)
+            for folder, record in studies
+            if (dataset, protocol) in {(record.dataset, entry.protocol) for entry in record.orders}
+        ]
+        chosen = _measure(measure, rows, [record for _, record in own])
+        evidence = Evidence(str(dataset), str(protocol), chosen, rows.assign(accuracy=rows[chosen]))
+        for folder, record in own:
+            _add_study(evidence, folder, record)
+        _check_outdated_stand_apart(evidence)
+        gathered.append(evidence)
+    return gathered
+
+
+def _measure(asked: str | None, rows: pd.DataFrame, records: Sequence[Record]) -> str:
+    filled = [column for column in MEASURES if rows[column].notna().any()]
+    if asked is None:
+        wanted = [found.measure for record in records for found in record.confirmed or []]
+        wanted += [record.published.measure for record in records if record.published]
+        return next(iter([column for column in wanted if column in filled] + filled), MEASURES[0])
+    if asked not in MEASURES:
+        raise unknown("measure", asked, MEASURES)
+    if filled and asked not in filled:
+        raise InputError(f"--measure: no row gives {asked}. Fill it in, or use {filled[0]}.")
+    return asked
+
+
+def _check_labels_agree(studies: Sequence[tuple[Path, Record]]) -> None:
+    """Two studies may share a label only if it means the same in both."""
+    for (folder, record), (other_folder, other) in combinations(studies, 2):
+        protocols = {entry.protocol for entry in record.orders}
+        if record.dataset != other.dataset or protocols.isdisjoint(
+            entry.protocol for entry in other.orders
+        ):
+            continue
+        differing = [
+            f"method {theirs!r}"
+            for ours, theirs in _shared(record.methods, other.methods)
+            if not record.same_method(ours, other, theirs)
+        ] + [
+            f"score {theirs!r}"
+            for ours, theirs in _shared(record.scores, other.scores)
+            if record.scores[ours] != other.scores[theirs]
+        ]
+        if differing:
+            raise InputError(
+                f"{folder} and {other_folder}: the {differing[0]} has other settings or other "
+                "data in each. Give it another label in one study file and run that study again; "
+                "its finished runs are kept."
+            )
+
+
+def _shared(ours: Iterable[str], theirs: Iterable[str]) -> list[tuple[str, str]]:
+    spelt = {label.casefold(): label for label in theirs}
+    return [(label, spelt[label.casefold()]) for label in ours if label.casefold() in spelt]
+
+
+def _check_outdated_stand_apart(evidence: Evidence) -> None:
+    outdated = {method for method, _, _ in evidence.outdated}
+    for key in evidence.folders:
+        if key[0] in outdated and key not in evidence.outdated:
+            raise InputError(
+                f"{evidence.folders[key]}: is a current run of {key[0]!r}, and others under that "
+                "label are outdated, so they cannot be averaged. Report the studies apart, or "
+                "repeat the outdated runs with 'classorder study --retrain'."
+            )
+
+
+def _add_study(evidence: Evidence, folder: Path, record: Record) -> None:
+    evidence.superclasses |= record.superclasses
+    evidence.titles |= record.titles
+    if record.published is not None and record.published not in evidence.published:
+        evidence.published.append(record.published)
+    absent: dict[str, None] = {}
+
+    def present(name: str) -> bool:
+        if not (folder / name).exists():
+            absent[name] = None
+        return name not in absent
+
+    for order in record.orders:
+        if order.protocol == evidence.protocol and present(order.file):
+            evidence.orders[order.order_id] = Order.load(folder / order.file)
+    for label, name in record.matrices.items():
+        if present(name):
+            evidence.matrices[label] = DistanceMatrix.load(folder / name)
+    # Joined files spell a label as the first of them does.
+    spelt = {method.casefold(): method for method in evidence.rows["method"].unique()}
+    for found in record.confirmed or []:
+        if found.worst_order_id in evidence.place and found.method.casefold() in spelt:
+            baseline = found.baseline and spelt.get(found.baseline.casefold(), found.baseline)
+            names = {"method": spelt[found.method.casefold()], "baseline": baseline}
+            evidence.confirmed.append(found.model_copy(update=names))
+    reported = evidence.runs.groupby(["method", "order_id", "seed"])[MEASURES[0]].first().to_dict()
+    for run in record.runs:
+        key = (spelt.get(run.method.casefold(), run.method), run.order_id, str(run.seed))
+        if run.protocol != evidence.protocol:
+            continue
+        if key in reported and run.outdated:
+            evidence.outdated[key] = run.outdated
+        if key in reported and run.kept:
+            evidence.kept[key] = run.kept
+        if run.error is not None:
+            evidence.errors[key] = run.error
+        elif key in reported and present(f"{run.folder}/result.json"):
+            outcome = Outcome.load(folder / run.folder)
+            # A row that someone has edited no longer describes this folder.
+            if math.isclose(outcome.final_accuracy, reported[key], abs_tol=0.01):
+                evidence.results[key], evidence.folders[key] = outcome, folder / run.folder
+    if absent:
+        log.warning(
+            "%s: %d of the study's files are missing, such as %s. Curves, strips and per-class "
+            "figures leave them out.",
+            folder,
+            len(absent),
+            next(iter(absent)),
+        )
