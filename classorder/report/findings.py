@@ -223,7 +223,7 @@ def against_an_order(analysis: Analysis, baseline: int, found: Sequence[Differen
             below=f"{on} does worse than on {name} on {{}}.",
             neither=f"{on} shows no difference between {name} and {{}}.",
             too_few=f"{on} needs 2 seeds on each order to compare {name} with {{}}.",
-            identical=f"{on} differs from {name} identically with every seed on {{}}.",
+            identical=f"{on} has no noise to give an interval: against {name}, {{}}.",
         )
     if any(own.over == "test images" for own in found):
         sentences.append(

@@ -59,11 +59,17 @@ def differences(analysis: Analysis, baseline: int) -> list[Difference]:
             if base_shares and not estimate.interval:
                 shares = _shares(evidence, keys.get((method, order)), own)
                 if paired := shares and _paired_by_image(shares, base_shares):
-                    low, high = bootstrap([analysis.better * part for part in paired]).tolist()
-                    estimate = Estimate(estimate.value, estimate.count, (low, high))
-                    difference = Difference(method, order, estimate, "test images")
+                    difference = _over_images(difference, [analysis.better * p for p in paired])
             found.append(difference)
     return found
+
+
+def _over_images(found: Difference, classes: list[Floats]) -> Difference:
+    low, high = bootstrap(classes).tolist()
+    if high - low < TIED:
+        return replace(found, estimate=replace(found.estimate, identical=True))
+    estimate = replace(found.estimate, interval=(low, high), identical=False)
+    return replace(found, estimate=estimate, over="test images")
 
 
 def between_orders(first: Runs, second: Runs) -> intervals.Mean | None:

@@ -83,12 +83,12 @@ def test_one_run_an_order_gets_a_paired_bootstrap_over_test_images(plans, classo
     expected = np.quantile(resampled, [0.025, 0.975])
     assert [found["low"], found["high"]] == pytest.approx(expected, abs=0.1 * np.ptp(expected))
     # Every order ends with the same classifier, so pairing the images leaves nothing.
-    assert difference(classorder, plans)["high"] == 0
+    assert difference(classorder, plans)["high"] is None
 
 
 def test_the_class_that_loses_is_named_with_what_it_is_taken_for(plans):
     write_report(plans, baseline_order="ours", out="r.md")
-    assert "| ours | 3 | bee | eel (9" in Path("r.md").read_text()
+    assert "| ours | 3 | bee | eel (100%) |" in Path("r.md").read_text()
     for path in plans.glob("*/predictions.npz"):
         path.unlink()
     said = write_report(plans, baseline_order="ours", out="r.md")["toy, 2x3"]
@@ -109,5 +109,5 @@ def test_seeds_give_a_paired_interval_if_they_are_the_same(workspace, classorder
     )
     assert found["mean"] == pytest.approx(2.2)  # it forgets less
     assert (found["low"], found["high"]) == pytest.approx(test.confidence_interval())
-    with pytest.raises(InputError, match="no order is labelled 'our'. Did you mean 'ours'"):
+    with pytest.raises(InputError, match=r"no order is labelled 'our'\. Did you mean 'ours'"):
         write_report("r.csv", baseline_order="our")
