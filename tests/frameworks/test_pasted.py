@@ -108,7 +108,7 @@ def test_mammoth(fork, check):
     line, (repair, *sizes), (anchor,) = parts(export_order(order, "mammoth"))
     paste(path / "datasets/utils/continual_dataset.py", repair, "below", anchor)
     for size in sizes:
-        paste(path / "datasets/seq_cifar100.py", size, "instead", f"  {size.split()[0]} = ")
+        paste(path / "datasets/seq_cifar100.py", size, "instead", f"{size.split()[0]} = ")
     (path / "datasets/seq_8vision.py").unlink()  # importing it downloads CLIP
     write_cifar(path / "data/CIFAR100")
     options = "--model=sgd --dataset=seq-cifar100 --lr=0.1 --n_epochs=1 --num_filters=4"

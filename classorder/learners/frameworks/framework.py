@@ -109,7 +109,8 @@ class Framework(Learner):
     def run(self, trial: Trial, folder: Path, device: str, shared: Path) -> None:
         known, order, before = self._known, self._named(trial.order), self._hashes
         folder = folder.absolute()
-        out, gpu = folder / "out", visible_gpu(device, os.environ | dict(self.env))
+        out = folder / "out"
+        gpu = self.env.get("CUDA_VISIBLE_DEVICES", visible_gpu(device, os.environ))
         job = {
             "phases": order.phases,
             "seed": trial.seed,

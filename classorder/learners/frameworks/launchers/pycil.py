@@ -96,7 +96,7 @@ def _check_settings(job: Job) -> None:
     known = {"num_workers", *job["config"]}
     known.update(name for module in _modules() for name in _constants(module))
     for module in list(sys.modules.values()):
-        file = vars(module).get("__file__") if module is not None else None
+        file = getattr(module, "__dict__", {}).get("__file__")
         if file and Path.cwd() in Path(file).parents and module.__package__ != __package__:
             source = Path(file).read_text(encoding="utf-8", errors="replace")
             known.update(re.findall(r"""(?:\[|get\()\s*["'](\w+)["']""", source))
