@@ -27,6 +27,7 @@ FAMILIES = ("even", "group", "random", "icarl", *PODNET, "coarse", *NAMED)
 FIXED = ("icarl", *PODNET, "coarse")  # one order each, whatever the seed
 ICARL_SEED = 1993
 MAX_COUNT = 10_000
+PLAIN_SEQUENCE, PLAIN_CLUSTERS = 200, 2_000  # the most classes for which plain annealing is quick
 
 Draw = Callable[[int], Sequence[Sequence[str]]]
 
@@ -178,7 +179,7 @@ def _drawer(
         if distances is None:
             raise InputError(f"{family} is computed from a distance matrix. Give --distances.")
         goal = named_problem(family, sizes)
-        return lambda seed: cut(_optimised(distances, classes, *goal, seed), sizes), origin
+        return lambda seed: cut(_optimised(distances, classes, *goal, seed, family), sizes), origin
 
     if manifest is not None and manifest.superclasses:
         members: dict[str, list[str]] = {}
@@ -195,7 +196,7 @@ def _drawer(
         # An even phase takes one class of each cluster; a group phase is one whole cluster.
         usual = min(multimode(sizes))
         parts = equal_sizes(len(classes), usual if family == "group" else -(-len(classes) // usual))
-        clustered = _optimised(distances, classes, parts, np.eye(len(parts)), 1.0, seed=0)
+        clustered = _optimised(distances, classes, parts, np.eye(len(parts)), 1.0, 0, family)
         groups = sorted(sorted(cluster) for cluster in cut(clustered, parts))
         origin["clusters"] = groups
         log.warning("No superclasses: %d clusters of the distances stand in for them.", len(groups))
@@ -212,12 +213,19 @@ def _optimised(
     weights: Floats,
     sign: float,
     seed: int,
+    family: str,
 ) -> list[str]:
     from .constraints.space import OrderSpace
     from .search import search_globally
+    from .solvers.large import clusters_by_growing, sequence_by_blocks
     from .solvers.problem import Clock, Problem, rows_by_name
 
     names, matrix = rows_by_name(distances, classes)
     problem = Problem(matrix, OrderSpace(names, sizes, None), weights, sign)
-    arrival, _ = search_globally(problem, seed, Clock(None))
+    if family in ("max-confusion", "min-confusion") and len(names) > PLAIN_SEQUENCE:
+        arrival = sequence_by_blocks(problem, seed)
+    elif family in ("even", "group", "equal-task-confusion") and len(names) > PLAIN_CLUSTERS:
+        arrival = clusters_by_growing(problem, seed)
+    else:
+        arrival, _ = search_globally(problem, seed, Clock(None))
     return [names[row] for slot in problem.split(arrival) for row in sorted(slot)]

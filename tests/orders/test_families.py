@@ -9,6 +9,7 @@ from orders.order_helpers import every_order, naive_value, random_matrix
 from classorder.datasets.catalog import load_manifest
 from classorder.distances.matrix import DistanceMatrix
 from classorder.errors import InputError
+from classorder.orders import families
 from classorder.orders.families import make_order, make_orders
 from classorder.orders.named import NAMED
 from classorder.orders.phases import PhaseOptions, equal_sizes
@@ -93,6 +94,27 @@ def test_clusters_stand_in_for_superclasses(monkeypatch, caplog, family, each):
     order = make_order(family, distances=DistanceMatrix(names, abs(at[:, None] - at)), per_phase=4)
     assert [len({name[1] for name in phase}) for phase in order.phases] == [each] * 4
     assert "4 clusters" in caplog.text
+
+
+def test_many_classes_are_clustered_from_a_grown_start(monkeypatch):
+    monkeypatch.setattr(families, "PLAIN_CLUSTERS", 0)
+    monkeypatch.setattr(annealing, "ROUND", 100)
+    at = np.repeat(100 * np.arange(12), 5) + np.tile(np.arange(5), 12)
+    order = make_order("group", distances=DistanceMatrix(at, abs(at[:, None] - at)), per_phase=5)
+    assert [len({int(name) // 100 for name in phase}) for phase in order.phases] == [1] * 12
+
+
+def test_many_classes_on_a_line_are_put_in_sequence_by_blocks(monkeypatch):
+    monkeypatch.setattr(annealing, "ROUND", 3_000)
+    at = np.arange(210)
+    matrix = DistanceMatrix(at, abs(at[:, None] - at))
+    close, far = (
+        np.array(make_order(family, distances=matrix).classes, int)
+        for family in ("max-confusion", "min-confusion")
+    )
+    assert abs(np.corrcoef(close, at)[0, 1]) > 0.999
+    assert np.median(abs(np.diff(close))) == 1
+    assert abs(np.corrcoef(far, at)[0, 1]) < 0.1
 
 
 def masana_cost(name, matrix, classes):

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numba
 import numpy as np
 import pytest
@@ -165,6 +167,43 @@ def test_no_time_at_all_still_gives_a_whole_order(options):
     order = search_order(matrix, per_phase=7, time_limit=1e-9, **options)
     assert sorted(order.classes) == sorted(matrix.classes)
     assert order.score.value == score_order(order, matrix).value
+
+
+class Countdown(Clock):
+    """A limit that ends after so many looks at it, however busy the machine is."""
+
+    def __init__(self, looks):
+        self.limited, self.looks = True, looks
+
+    @property
+    def left(self):
+        self.looks -= 1
+        return 1e6 * (self.looks > 0)
+
+
+@pytest.mark.parametrize("objective", ["sigma-min", "adjacent"])
+def test_a_time_limit_begins_with_the_default_search_and_then_improves_on_it(objective):
+    task, gains = problem_of(random_matrix(50), (10,) * 5, objective), []
+    for seed in range(3):
+        default, _ = search.search_globally(task, seed, Clock(None))
+        same = [annealing.anneal(task, np.arange(50), seed, c) for c in (Clock(None), Clock(1e6))]
+        assert same[0].tolist() == same[1].tolist()
+        longer, _ = search.search_globally(task, seed, Countdown(1_500))
+        gains.append(task.cost(default) - task.cost(longer))
+    assert min(gains) >= 0
+    assert max(gains) > 0
+
+
+def test_a_short_limit_still_cools_to_the_end(monkeypatch):
+    now = SimpleNamespace(seconds=0.0)
+    monkeypatch.setattr(annealing, "time", SimpleNamespace(perf_counter=lambda: now.seconds))
+    monkeypatch.setattr(problem, "time", SimpleNamespace(monotonic=lambda: now.seconds))
+    shares = []
+    for done in annealing._schedule(100, Clock(20)):
+        shares.append(done)
+        now.seconds += 1
+    assert len(shares) < 20
+    assert shares == pytest.approx(np.linspace(0, 1, len(shares)), abs=0.01)
 
 
 @pytest.mark.parametrize("count", [1, 5])

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import repeat
@@ -20,6 +20,7 @@ HEATS = (0.04, 0.1)  # Chains take turns: one refines a good start, the next lea
 HEATS_FROM_RANDOM = (0.2, 0.5)
 COLD = 0.004
 ROUND = 20_000  # swaps that each chain tries at one temperature
+FEW = 300  # up to so many classes, many short chains beat a few long ones
 NEIGHBOURLY = 5  # one swap in so many is between near neighbours
 
 
@@ -73,41 +74,57 @@ class _Chain:
         return effect
 
 
-def anneal(problem: Problem, start: Ints, seed: int, clock: Clock) -> Ints:
+def anneal(
+    problem: Problem, start: Ints, seed: int, clock: Clock, heats: Sequence[float] = ()
+) -> Ints:
     """The cheapest arrival that any chain visits, or `start`.
 
     The chains and their swaps are fixed in advance and move in step, so the result depends on
-    neither the cores nor a time limit that is long enough.
+    neither the cores nor a time limit that is long enough. `heats` can name each chain's own.
     """
-    chains = np.random.SeedSequence(seed).spawn(8 if len(start) <= 300 else 4)
-    return _cool(problem, start, chains, _rounds(problem), clock)
+    heats = heats or _heats(problem, 8 if len(start) <= FEW else 4)
+    return _cool(problem, start, np.random.SeedSequence(seed), heats, _rounds(problem), clock)
 
 
 def anneal_longer(problem: Problem, best: Ints, seed: int, clock: Clock) -> Ints:
-    """Spend the rest of a time limit on new chains, one a core, each time cooled more slowly."""
-    seeds, rounds = np.random.SeedSequence([seed, 1]), _rounds(problem)
+    """Spend the rest of a time limit on new chains, one a core."""
+    seeds, heats = np.random.SeedSequence([seed, 1]), _heats(problem, max(2, _cores()))
+    random, rounds = np.random.default_rng(seed), _rounds(problem)
     while clock.limited and clock.left and problem.cost(best) > problem.target:
-        rounds *= 2
-        best = _cool(problem, best, seeds.spawn(max(2, _cores())), rounds, clock)
+        start, rounds = (
+            (problem.random_arrival(random), rounds) if len(best) <= FEW else (best, 2 * rounds)
+        )
+        best = min(best, _cool(problem, start, seeds, heats, rounds, clock), key=problem.cost)
     return best
 
 
 def _cool(
-    problem: Problem, start: Ints, seeds: list[np.random.SeedSequence], rounds: int, clock: Clock
+    problem: Problem,
+    start: Ints,
+    seeds: np.random.SeedSequence,
+    heats: Sequence[float],
+    rounds: int,
+    clock: Clock,
 ) -> Ints:
-    chains = [_Chain(problem, start, seed) for seed in seeds]
+    starts, own_seeds = [start] * len(heats), seeds.spawn(len(heats))
+    if problem.is_ruled and len(start) <= FEW:  # tight rules may cut a start off from the best
+        starts[1:] = [problem.random_arrival(np.random.default_rng(own)) for own in own_seeds[1:]]
+    chains = [_Chain(problem, *own) for own in zip(starts, own_seeds, strict=True)]
     scale = chains[0].run(0.0, 2_000)
-    heats = np.resize(HEATS if problem.is_paper_objective else HEATS_FROM_RANDOM, len(chains))
     with ThreadPoolExecutor(_cores()) as pool, progress_bar("Annealing", 100) as advance:
         shown = 0
         for done in _schedule(rounds, clock):
-            temperatures = scale * heats * (COLD / heats) ** done * (done < 0.98)
+            temperatures = [scale * h * (COLD / h) ** done * (done < 0.98) for h in heats]
             list(pool.map(_Chain.run, chains, temperatures, repeat(ROUND)))
             if min(chain.record for chain in chains) <= problem.target:
                 break
             advance(int(100 * done) - shown)
             shown = int(100 * done)
     return min(start, min(chains, key=lambda chain: chain.record).best, key=problem.cost)
+
+
+def _heats(problem: Problem, chains: int) -> Sequence[float]:
+    return ((HEATS if problem.is_paper_objective else HEATS_FROM_RANDOM) * chains)[:chains]
 
 
 def _rounds(problem: Problem) -> int:
@@ -128,4 +145,4 @@ def _schedule(rounds: int, clock: Clock) -> Iterator[float]:
         began = time.perf_counter()
         yield min(at / (rounds - 1), 1.0)
         quickest = min(quickest, time.perf_counter() - began)
-        at += max(1.0, (rounds - 1 - at) * quickest / max(clock.left, 1e-9))
+        at += max(1.0, (rounds - 1 - at) / max(1.0, clock.left / max(quickest, 1e-9)))

@@ -188,6 +188,7 @@ def pairwise_swaps(
                 continue
         # `to_phase` prices each row as if it moved alone. `own` corrects pairs that both move.
         delta, own = 0.0, 2 * weights[here, there] - weights[here, here] - weights[there, there]
+        early, late = min(here, there), max(here, there)
         for pair in range(width):
             one, other = pairs[0, pair], pairs[1, pair]
             delta += own * matrix[one, other]
@@ -195,10 +196,11 @@ def pairwise_swaps(
                 going, coming = pairs[0, earlier], pairs[1, earlier]
                 delta += own * (matrix[one, coming] + matrix[going, other])
                 delta -= own * (matrix[one, going] + matrix[other, coming])
-            for end, sign in ((there, 1.0), (here, -1.0)):
-                for near in range(max(end - reach, 0), min(end + reach + 1, phases)):
-                    shift = to_phase[near, one] - to_phase[near, other]
-                    delta += sign * weights[end, near] * shift
+            near = max(early - reach, 0)
+            while near < min(late + reach + 1, phases):
+                shift = weights[there, near] - weights[here, near]
+                delta += shift * (to_phase[near, one] - to_phase[near, other])
+                near = max(near + 1, late - reach) if near == early + reach else near + 1
         effect, tried = effect + abs(delta), tried + 1
         if delta > allowance[move]:
             continue
