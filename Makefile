@@ -26,12 +26,13 @@ test-gpu: install
 	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'no CUDA device'"
 	$(BIN)/pytest -m gpu
 
-# mypy needs cli/ inside the package, where the wheel puts it.
+# mypy and import-linter need cli/ inside the package, where the wheel puts it.
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/typed && mkdir -p build/typed
 	cp -R classorder build/typed/ && cp -R cli build/typed/classorder/
+	cd build/typed && PYTHONPATH=. $(BIN)/lint-imports --config ../../pyproject.toml --no-cache
 	$(BIN)/mypy build/typed/classorder
 
 # scikit-learn-extra needs numpy 1, so it gets a small environment of its own, without torch.

@@ -25,7 +25,7 @@ def list_names(
         "datasets": builtin_datasets,
         "methods": lambda: {name: description for name, (_, description) in METHODS.items()},
         "recipes": builtin_recipes,
-        "metrics": lambda: METRICS,
+        "metrics": lambda: {name: metric.description for name, metric in METRICS.items()},
     }
     if kind not in kinds:
         raise unknown("list", kind, kinds)

@@ -5,7 +5,7 @@ from .export import export
 from .features import features
 from .listing import list_names
 from .order import order
-from .output import new_app
+from .output import Version, new_app
 from .plot import plot
 from .predict import predict
 from .report import report
@@ -15,6 +15,12 @@ from .stress import StressCommand, stress
 from .study import study
 
 app = new_app("Choose, stress and report class orders for class-incremental learning.")
+
+
+@app.callback()
+def _options(version: Version = False) -> None:
+    pass
+
 
 app.command(cls=StressCommand)(stress)
 app.command()(predict)

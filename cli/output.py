@@ -7,11 +7,12 @@ import shlex
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import wraps
-from typing import Any, ParamSpec
+from typing import Annotated, Any, ParamSpec
 
 import typer
 
 from ..errors import InputError
+from ..version import __version__
 
 P = ParamSpec("P")
 
@@ -24,6 +25,18 @@ def new_app(description: str | None = None) -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"classorder {__version__}")
+        raise typer.Exit
+
+
+Version = Annotated[
+    bool,
+    typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+]
 
 
 def command(function: Callable[P, None]) -> Callable[P, None]:

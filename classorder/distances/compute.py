@@ -4,16 +4,21 @@ import math
 import os
 from typing import Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ..datasets.catalog import is_builtin, load_manifest, resolve
 from ..datasets.names import match_names
 from ..datasets.reference import DatasetRef
 from ..errors import InputError, unknown
 from ..features.statistics import ClassStatistics
 from ..files import PathLike
+from ..progress import log
 from .hierarchy import hierarchy
-from .matrix import DistanceMatrix
-from .metrics import GAUSSIAN_METRICS, METRICS
-from .wu_palmer import wu_palmer
+from .matrix import DistanceMatrix, Settings
+from .metrics import METRICS
+
+Array = NDArray[np.float64]
 
 SHRINKAGES = ("auto", "none", "oas")
 
@@ -50,12 +55,12 @@ def compute_distances(
         wanted = load_manifest(dataset).classes
         statistics = statistics.subset(match_names(wanted, statistics.classes, source))
 
-    if metric == "wu-palmer":
+    if METRICS[metric].reads == "hierarchy":
         if (described := dataset or ref) is None:
-            raise InputError("wu-palmer needs a data set with a hierarchy. Pass --dataset.")
+            raise InputError(f"{metric} needs a data set with a hierarchy. Pass --dataset.")
         manifest = load_manifest(described)
         matrix = DistanceMatrix(
-            manifest.classes, wu_palmer(*hierarchy(manifest)), metric=metric, dataset=ref
+            manifest.classes, METRICS[metric](*hierarchy(manifest)), metric=metric, dataset=ref
         )
         if statistics is None:
             return matrix
@@ -63,11 +68,7 @@ def compute_distances(
 
     if statistics is None:
         raise InputError(f"{metric} needs class statistics. Run 'classorder features' first.")
-    from .measure import measure
-
-    distances, settings = measure(
-        statistics, metric, shrinkage=shrinkage, md_weight=weight, device=device
-    )
+    distances, settings = _measure(statistics, metric, shrinkage, weight, device)
     return DistanceMatrix(
         statistics.classes,
         distances,
@@ -78,6 +79,64 @@ def compute_distances(
     )
 
 
+def _measure(
+    statistics: ClassStatistics,
+    name: str,
+    shrinkage: str,
+    weight: float | Literal["auto"],
+    device: str,
+) -> tuple[Array, Settings]:
+    """The distances, and the settings that they were computed with. Only this needs torch."""
+    from ..features.accumulate import float64_device
+    from ..training.device import choose_device
+    from .class_gaussians import Gaussians
+
+    metric, on = METRICS[name], float64_device(choose_device(device))
+    if metric.reads == "averages":
+        return metric(statistics, on), {}
+    if statistics.covariances is None:
+        raise InputError(
+            f"{name} needs covariances, and these statistics were made with --means-only. "
+            "Use --metric cosine or mmd, or run 'classorder features' without --means-only."
+        )
+    gaussians = Gaussians(statistics, _chosen_shrinkage(statistics, shrinkage), on)
+    settings: Settings = {"shrinkage": gaussians.shrinkage}
+    if name != "md-led":
+        return metric(gaussians).cpu().numpy(), settings
+    md, led = (term.cpu().numpy() for term in metric(gaussians))
+    settings["md_weight"] = weight = _balance(md, led) if weight == "auto" else weight
+    return weight * md + led, settings
+
+
+def _chosen_shrinkage(statistics: ClassStatistics, shrinkage: str) -> str:
+    if shrinkage != "auto":
+        return shrinkage
+    smallest = int(statistics.counts.argmin())
+    if statistics.counts[smallest] > statistics.dims:
+        return "none"
+    log.warning(
+        "Class %r has %d samples in %d dimensions, too few for a full covariance, so all classes "
+        "get OAS shrinkage. '--shrinkage none' keeps He et al.'s 1e-6 ridge.",
+        statistics.classes[smallest],
+        statistics.counts[smallest],
+        statistics.dims,
+    )
+    return "oas"
+
+
+def _balance(md: Array, led: Array) -> float:
+    """The weight that gives MD the same median over pairs as LED."""
+    pairs = np.triu(np.ones(md.shape, dtype=bool), 1)
+    typical_md, typical_led = float(np.median(md[pairs])), float(np.median(led[pairs]))
+    # Equal covariances leave LED at round-off, and a weight from that would erase MD.
+    if typical_md == 0 or typical_led < 1e-12:
+        raise InputError(
+            "--md-weight auto has no scale to match: most classes have the same "
+            f"{'mean' if typical_md == 0 else 'covariance'}. Give the weight as a number."
+        )
+    return typical_led / typical_md
+
+
 def _checked_options(
     metric: str, shrinkage: str, md_weight: float | str
 ) -> float | Literal["auto"]:
@@ -86,7 +145,7 @@ def _checked_options(
         raise unknown("metric", metric, METRICS)
     if shrinkage not in SHRINKAGES:
         raise unknown("shrinkage", shrinkage, SHRINKAGES)
-    if shrinkage != "auto" and metric not in GAUSSIAN_METRICS:
+    if shrinkage != "auto" and METRICS[metric].reads != "covariances":
         raise InputError(
             f"--shrinkage has no effect on --metric {metric}, which uses no covariance. "
             "Leave it out."

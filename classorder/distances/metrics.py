@@ -1,14 +1,57 @@
-"""The names of the metrics. Importing this is quick: it needs no torch."""
+"""The registry of metrics. Importing it is quick: a metric's code is loaded when it is used."""
+
+from importlib import import_module
+from typing import Any, Literal, NamedTuple
+
+
+class Metric(NamedTuple):
+    function: str  # in this package
+    # Its arguments: Gaussians; statistics and a device; or the classes' nodes and their parents.
+    reads: Literal["covariances", "averages", "hierarchy"]
+    description: str
+
+    def __call__(self, *arguments: Any) -> Any:
+        module, name = self.function.split(".")
+        return getattr(import_module(f".{module}", __package__), name)(*arguments)
+
 
 METRICS = {
-    "wd": "Wasserstein distance between class Gaussians, as He et al. define it (Eq. 2)",
-    "md-led": "Mahalanobis distance of means plus log-Euclidean distance of covariances (Eq. 3)",
-    "wu-palmer": "One minus Wu-Palmer similarity in WordNet or a taxonomy (Eq. 1); needs no images",
-    "bures": "Exact squared 2-Wasserstein distance between class Gaussians",
-    "bhattacharyya": "Bhattacharyya distance between class Gaussians",
-    "mmd": "Squared maximum mean discrepancy under a Gaussian kernel, by random Fourier features",
-    "confusion": "One minus how often the supervised proxy takes one class for the other",
-    "cosine": "One minus the cosine of the class means; one vector a class is enough",
+    "wd": Metric(
+        "gaussian.wasserstein",
+        "covariances",
+        "Wasserstein distance between class Gaussians, as He et al. define it (Eq. 2)",
+    ),
+    "md-led": Metric(
+        "gaussian.mahalanobis_and_log_euclidean",
+        "covariances",
+        "Mahalanobis distance of means plus log-Euclidean distance of covariances (Eq. 3)",
+    ),
+    "wu-palmer": Metric(
+        "wu_palmer.wu_palmer",
+        "hierarchy",
+        "One minus Wu-Palmer similarity in WordNet or a taxonomy (Eq. 1); needs no images",
+    ),
+    "bures": Metric(
+        "gaussian.bures",
+        "covariances",
+        "Exact squared 2-Wasserstein distance between class Gaussians",
+    ),
+    "bhattacharyya": Metric(
+        "gaussian.bhattacharyya", "covariances", "Bhattacharyya distance between class Gaussians"
+    ),
+    "mmd": Metric(
+        "averages.mmd",
+        "averages",
+        "Squared maximum mean discrepancy under a Gaussian kernel, by random Fourier features",
+    ),
+    "confusion": Metric(
+        "averages.confusion",
+        "averages",
+        "One minus how often the supervised proxy takes one class for the other",
+    ),
+    "cosine": Metric(
+        "averages.cosine",
+        "averages",
+        "One minus the cosine of the class means; one vector a class is enough",
+    ),
 }
-
-GAUSSIAN_METRICS = ("wd", "md-led", "bures", "bhattacharyya")  # those that use covariances

@@ -20,6 +20,7 @@ import psutil
 _PLAIN = (bool, int, float, str, bytes, tuple, type(None))
 # Each module's file as we first saw it. Reloading a module gives it a new spec.
 _first_seen: WeakKeyDictionary[ModuleType, tuple[object, bytes | None]] = WeakKeyDictionary()
+_before_import: dict[Path, bytes] = {}
 
 
 def is_ours(name: str) -> bool:
@@ -79,10 +80,13 @@ def with_imports(names: Iterable[str]) -> dict[str, Path]:
 def was_edited(name: str, file: Path) -> bool:
     """Whether the file has changed since this process imported it, as far as can be told."""
     if (module := sys.modules.get(name)) is None:
+        _before_import[file] = file.read_bytes()  # a function may import it later
         return False
     spec, source = _first_seen.get(module, (False, None))
     if spec is not module.__spec__:
         source = None if _newer_than_its_bytecode(module, file) else file.read_bytes()
+        if source is not None:
+            source = _before_import.pop(file, source)
         _first_seen[module] = module.__spec__, source
     return source != file.read_bytes()
 

@@ -251,3 +251,23 @@ def test_a_folder_in_other_use_is_refused(write_study):
         run_study(write_study(), out=".")
     with locked(Path("toy")), pytest.raises(InputError, match="is running in it"):
         run_study(write_study())
+
+
+def test_runs_go_order_by_order_and_show_the_time_left(write_study, trained, caplog):
+    caplog.set_level("INFO", "classorder")
+    run_study(write_study(methods='["wa", "finetune"]'))
+    assert [title.split(" (")[0] for title in trained] == [
+        f"{method} on random-{draw}" for draw in (0, 1) for method in ("wa", "finetune")
+    ]
+    assert "[1/4, about " in caplog.text
+
+
+def test_every_order_of_a_study_obeys_its_constraints(write_study):
+    rules = '[constraints]\ntogether = [["ant", "fox"]]\npins = { bee = 3 }'
+    orders = '["random", { solver = "global", embeddings = "toy.npz" }]'
+    run_study(write_study(rules, orders=orders, per_phase=2, draws=4), plan=True)
+    made = [Order.load(path).phases for path in Path("toy/orders/2x3").glob("*.json")]
+    assert len(made) == 5
+    assert all({"ant", "fox"} in map(set, phases) and "bee" in phases[2] for phases in made)
+    with pytest.raises(InputError, match="icarl"):
+        run_study(write_study(rules, orders='"icarl"', per_phase=2), plan=True)

@@ -1,0 +1,130 @@
+"""A new release of ours keeps finished runs, and says if they are outdated."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from classorder import InputError, Order, run_order, run_study, write_report
+from classorder.cil.methods.wa import WeightAligning
+from classorder.learners import revisions
+from classorder.learners.single import default_folder, single_run
+from classorder.training import fit, recipe
+
+STOPPED = Path(__file__).parents[1] / "fixtures" / "v1" / "stopped-study"
+ORDER = Order([["ant", "bee", "cat"], ["dog", "eel", "fox"]])
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    taken, step = [], fit.step
+    monkeypatch.setattr(fit, "step", lambda *arguments: taken.append(1) or step(*arguments))
+    return taken
+
+
+@pytest.fixture
+def released(workspace):
+    """Release 0.1 finished three of its four runs, and was stopped two steps short of the end."""
+    shutil.copytree(STOPPED, workspace, dirs_exist_ok=True)
+    yield Path("toy.toml")
+    sys.modules.pop("steady", None)
+
+
+def extend(study):
+    study.write_text(study.read_text().replace("draws = 2", "draws = 3"))
+
+
+def test_a_released_study_resumes_and_is_extended_without_repeating_a_step(released, steps):
+    frame = run_study(released, device="cpu")
+    assert len(steps) == 2
+    assert frame["final_accuracy"].tolist() == [35, 45, 35, 45]  # as when it is not stopped
+    extend(released)
+    assert run_study(released, device="cpu")["error"].isna().all()
+    assert len(steps) == 2 + 2 * 6
+    write_report(["toy", STOPPED / "toy"], out="both.md")  # their labels mean the same
+
+
+def test_cil_run_finds_the_folder_that_the_release_named(released):
+    """This fails if a new setting, at its default, enters a recipe's values."""
+    for key, name in json.loads(Path("default-folders.json").read_text()).items():
+        method, chosen = key.split()
+        Path("runs", name).mkdir(parents=True)
+        options = {"dataset": "toy.npz", "method": method, "recipe": chosen}
+        run = single_run(ORDER, seed=0, split="test", **options)
+        assert default_folder(*run).name == name, key
+
+
+@pytest.fixture(params=["revision", "recipe", "default"])
+def upgrade(request, monkeypatch):
+    """Call it to change wa as a later release might."""
+
+    def revise():
+        corrected = [*revisions.REVISIONS, revisions.Revision(("wa",), "its norms were wrong")]
+        monkeypatch.setattr(revisions, "REVISIONS", corrected)
+
+    def change_recipe():
+        read = recipe._read
+
+        def changed(path):
+            is_quick = path == recipe.BUILTIN / "quick.toml"
+            return read(path) | ({"wa": {"temperature": 3.0}} if is_quick else {})
+
+        monkeypatch.setattr(recipe, "_read", changed)
+
+    def change_default():
+        class Changed(WeightAligning.recipe_type):
+            __module__ = WeightAligning.__module__
+            align_bias: bool = False
+
+        monkeypatch.setattr(WeightAligning, "recipe_type", Changed)
+
+    return {"revision": revise, "recipe": change_recipe, "default": change_default}[request.param]
+
+
+def test_outdated_runs_are_kept_flagged_and_never_averaged(write_study, upgrade, steps, caplog):
+    run_study(write_study())
+    upgrade()
+    steps.clear()
+    assert run_study(write_study())["method"].tolist() == ["wa"] * 2
+    assert not steps
+    assert "Keeping 2 finished runs, outdated" in caplog.text
+    write_report("toy", out="report.md")
+    assert "outdated" in Path("report.md").read_text(encoding="utf-8")
+
+    assert run_study(write_study(draws=3))["method"].tolist() == ["wa (outdated)"] * 2 + ["wa"]
+    assert run_study(write_study(draws=3), retrain=True)["method"].tolist() == ["wa"] * 3
+    assert len(list(Path("toy/runs").glob("*/result.json"))) == 5
+
+
+def test_a_released_run_is_outdated_too_and_a_stopped_one_starts_again(released, upgrade):
+    upgrade()
+    assert run_study(released)["method"][2:].tolist() == ["wa (outdated)", "wa"]
+
+
+def test_a_single_outdated_run_is_shown_with_a_warning(workspace, upgrade, caplog):
+    options = {"dataset": "toy.npz", "method": "wa", "settings": {"epochs": 1}, "out": "run"}
+    first = run_order(ORDER, **options)
+    upgrade()
+    assert run_order(ORDER, **options) == first
+    assert "run is outdated" in caplog.text
+    Path("run/result.json").unlink()
+    with pytest.raises(InputError, match="it is unfinished"):
+        run_order(ORDER, **options)
+
+
+def test_a_new_setting_repeats_nothing(released, steps, monkeypatch):
+    class Wider(WeightAligning.recipe_type):
+        __module__ = WeightAligning.__module__
+        novel: float = 0.0
+
+    run_study(released)
+    steps.clear()
+    monkeypatch.setattr(WeightAligning, "recipe_type", Wider)
+    monkeypatch.setattr(recipe, "_ADDED", (*recipe._ADDED, "novel"))
+    run_study(released)
+    assert not steps
+    assert not any(
+        run["outdated"] for run in json.loads(Path("toy/study.json").read_text())["runs"]
+    )
