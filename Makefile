@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo test test-gpu test-peers test-sklearn-extra lint bench bench-gpu
+.PHONY: install demo test test-gpu test-peers test-frameworks test-sklearn-extra lint bench bench-gpu
 
 install: $(INSTALLED)
 
@@ -46,14 +46,22 @@ test-sklearn-extra: .venv-sklearn-extra/.installed
 	$(<D)/bin/python -c "import sklearn_extra.cluster"
 	$(<D)/bin/pytest tests/orders/test_sklearn_extra.py
 
-# The peers' environment sees the main one's packages, so torch is not installed twice.
+# These environments see the main one's packages, so torch is not installed twice.
 SITE_PACKAGES := -c "import sysconfig; print(sysconfig.get_path('purelib'))"
-.venv-peers/.installed: tests/orders/requirements-peers.txt | $(INSTALLED)
+.venv-peers/.installed: tests/orders/requirements-peers.txt
+.venv-frameworks/.installed: tests/frameworks/requirements.txt
+.venv-peers/.installed .venv-frameworks/.installed: | $(INSTALLED)
 	test -d $(@D) || $(BIN)/python -m venv $(@D)
 	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE_PACKAGES))')" \
 		> "$$($(@D)/bin/python $(SITE_PACKAGES))/main.pth"
-	$(@D)/bin/pip install --quiet --no-compile --constraint constraints.txt --requirement $<
+	$(@D)/bin/pip install --quiet --constraint constraints.txt --requirement $^
 	touch $@
+
+# FRAMEWORKS holds pycil, pilot, facil and mammoth, as folders or .tar.gz. Without it they are cloned.
+test-frameworks: .venv-frameworks/.installed
+	CLASSORDER_FRAMEWORKS="$(abspath $(FRAMEWORKS))" \
+		CLASSORDER_FRAMEWORKS_PYTHON="$(abspath $(<D))/bin/python" \
+		$(BIN)/pytest --numprocesses 2 -m frameworks tests/frameworks
 
 test-peers: .venv-peers/.installed
 	$(<D)/bin/python -m pytest -m peers tests/orders/test_peers.py

@@ -21,7 +21,7 @@ from .matrices import CACHE, content_key, slug
 from .orders import StudyOrder
 from .plan import PlannedRun, StudyPlan
 
-TARGETS = ("avalanche", "continuum", "facil", "pycil", "mammoth", "txt")
+TARGETS = ("avalanche", "continuum", "facil", "pycil", "pilot", "mammoth", "txt")
 
 
 def check_folder(folder: Path, *, trains: bool) -> None:
