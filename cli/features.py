@@ -16,7 +16,7 @@ def features(
     dataset: options.DatasetName = None,
     root: options.Root = None,
     proxy: Annotated[
-        str | None, Option(help="supervised (the default), rotation or pretrained:TIMM_NAME.")
+        str | None, Option(help="supervised (the default), rotation or pretrained:BACKBONE.")
     ] = None,
     recipe: options.RecipeName = None,
     epochs: options.Epochs = None,

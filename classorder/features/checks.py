@@ -1,7 +1,6 @@
 """What `features` refuses before it trains anything."""
 
-import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from ..errors import InputError
@@ -32,15 +31,7 @@ def check_width(width: int, *, classes: int, dims: int | None, means_only: bool)
         )
 
 
-def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[object]) -> None:
-    """Refuse, before any training, an output that cannot be written or would replace an input."""
-    taken = [Path(path).resolve() for path in inputs if isinstance(path, str | os.PathLike)]
-    for path in (Path(path) for path in outputs if path is not None):
-        if path.suffix.lower() != ".npz":
+def check_npz(*outputs: PathLike | None) -> None:
+    for path in outputs:
+        if path is not None and Path(path).suffix.lower() != ".npz":
             raise InputError(f"{path}: this output is an .npz file. Give it that extension.")
-        if path.resolve() in taken:
-            raise InputError(f"{path}: is also another file of this command. Choose another name.")
-        folder = next(parent for parent in path.resolve().parents if parent.exists())
-        if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
-            raise InputError(f"{path}: cannot be written. Choose another place.")
-        taken.append(path.resolve())

@@ -12,14 +12,15 @@ from ..datasets import embeddings as embeddings_file
 from ..datasets.catalog import load_manifest
 from ..datasets.dataset import Dataset
 from ..errors import InputError
-from ..files import PathLike, read_npz
+from ..files import Npz, PathLike, check_outputs
 from ..progress import log
 from ..training.device import choose_device
 from ..version import __version__
 from .accumulate import accumulate, nearest_mean_accuracy, principal_axes
-from .checks import check_outputs, check_width, refuse_unused
-from .embeddings import embed, in_batches
-from .plan import DatasetLike, plan_embeddings, plan_network
+from .backbone import DataOrName
+from .checks import check_npz, check_width, refuse_unused
+from .embeddings import as_proxy
+from .plan import plan_embeddings, plan_network
 from .proxies import Proxy
 from .statistics import ClassStatistics, check_counts
 
@@ -27,7 +28,7 @@ HELD_BYTES = 1 << 30  # --dims reads the features twice; up to this size they ar
 
 
 def compute_statistics(
-    dataset: DatasetLike | None = None,
+    dataset: DataOrName | None = None,
     *,
     root: PathLike | None = None,
     proxy: str | None = None,
@@ -48,7 +49,8 @@ def compute_statistics(
 
     Args:
         dataset, root: the data. By default, scikit-learn's digits.
-        proxy: `supervised` (the default), `rotation` or `pretrained:TIMM_NAME`.
+        proxy: `supervised` (the default), `rotation` or `pretrained:NAME`, where NAME is a timm
+            name, a Hugging Face repository or a folder.
         recipe, epochs, settings: how the proxy is trained. `settings` changes the recipe's values.
         embeddings: a file of ready features, in place of a proxy. `dataset` then only says which
             data set they describe.
@@ -65,6 +67,7 @@ def compute_statistics(
         settings["epochs"] = epochs
     if dims is not None and dims < 1:
         raise InputError(f"--dims must be 1 or more, not {dims}.")
+    check_npz(cache, save_embeddings)
     check_outputs([cache, save_embeddings], inputs=[embeddings, dataset, root])
     on = choose_device(device)
     if embeddings is None:
@@ -102,7 +105,7 @@ def compute_statistics(
     }
     origin |= {"seed": seed, "device": on.type, "classorder": __version__}
     asked = origin | {"dims": dims, "means_only": means_only}
-    embeddings_done = save_embeddings is None or _origin_of(save_embeddings) == origin
+    embeddings_done = save_embeddings is None or _made_by(save_embeddings, origin)
     if cache is not None and embeddings_done and (earlier := _reusable(cache, asked, data)):
         log.info("Reusing %s: it was made from the same data and options.", cache)
         return earlier
@@ -112,14 +115,19 @@ def compute_statistics(
     check(source.width)
     fits = 4 * source.width * (len(data.train.labels) + len(data.test.labels)) <= HELD_BYTES
     if save_embeddings is not None or (dims and fits and not data.is_embeddings):
-        embedded = embed(source, data)
-        train, test = in_batches(embedded.train.inputs), in_batches(embedded.test.inputs)
-        source = replace(source, train=train, test=test)
+        embedded = source.embedded()
+        held = as_proxy(embedded)
+        source = replace(source, train=held.train, test=held.test)
     statistics = _summarise(source, data, dims, means_only, seed, on)
     statistics = replace(statistics, proxy=plan.proxy, dataset=data.ref, settings=asked)
     if save_embeddings is not None:
         manifest = None if isinstance(dataset, Dataset) else load_manifest(data.ref)
-        embeddings_file.save_embeddings(save_embeddings, embedded, manifest=manifest, origin=origin)
+        embeddings_file.save_embeddings(
+            save_embeddings,
+            embedded,
+            manifest=manifest,
+            origin=origin | {"saw_labels": plan.proxy == "supervised"},
+        )
     if cache is not None:
         statistics.save(cache)
     return statistics
@@ -159,8 +167,9 @@ def _reusable(cache: PathLike, asked: dict[str, Any], data: Dataset) -> ClassSta
     return earlier
 
 
-def _origin_of(embeddings: PathLike) -> object:
+def _made_by(embeddings: PathLike, origin: dict[str, Any]) -> bool:
     try:
-        return read_npz(embeddings)[1].get("origin")
+        stored = Npz(embeddings).meta.get("origin")
     except InputError:
-        return None
+        return False
+    return isinstance(stored, dict) and {key: stored.get(key) for key in origin} == origin

@@ -1,8 +1,7 @@
-"""Features that are held in memory: a user's own, or a proxy's on their way to a file."""
+"""Features that are computed already: a user's own, a backbone's, or a trained proxy's."""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,40 +12,23 @@ from ..datasets.catalog import load_manifest
 from ..datasets.dataset import Dataset, Split
 from ..datasets.names import match_names
 from ..datasets.reference import DatasetRef
-from ..progress import log, progress_bar
+from ..progress import log
 from .accumulate import Features
 from .proxies import Proxy
 
 BATCH = 2048
 
 
-def in_batches(array: NDArray[Any]) -> Features:
-    def features(rows: NDArray[np.int64]) -> Iterator[Tensor]:
-        for start in range(0, len(rows), BATCH):
-            yield torch.from_numpy(array[rows[start : start + BATCH]])
-
-    return features
-
-
 def as_proxy(embedded: Dataset) -> Proxy:
-    train, test = embedded.train.inputs, embedded.test.inputs
-    return Proxy(in_batches(train), in_batches(test), train.shape[1])
+    def in_batches(split: Split) -> Features:
+        def features(rows: NDArray[np.int64]) -> Iterator[Tensor]:
+            for start in range(0, len(rows), BATCH):
+                yield torch.from_numpy(split.read(rows[start : start + BATCH]))
 
+        return features
 
-def embed(proxy: Proxy, dataset: Dataset) -> Dataset:
-    """The data set with features in place of its images."""
-
-    def embedded(features: Features, split: Split) -> Split:
-        array, filled = np.empty((len(split.labels), proxy.width), np.float32), 0
-        with progress_bar("Embedding images", len(array)) as advance:
-            for batch in features(np.arange(len(array))):
-                array[filled : filled + len(batch)] = batch.cpu().numpy()
-                filled += len(batch)
-                advance(len(batch))
-        return Split(array, split.labels)
-
-    train, test = embedded(proxy.train, dataset.train), embedded(proxy.test, dataset.test)
-    return replace(dataset, train=train, test=test)
+    train, test = embedded.train, embedded.test
+    return Proxy(in_batches(train), in_batches(test), train.inputs.shape[1], lambda: embedded)
 
 
 def described_by(embedded: Dataset, ref: DatasetRef) -> Dataset:

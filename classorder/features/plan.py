@@ -6,25 +6,22 @@ from typing import Any
 
 import torch
 
-from ..datasets.catalog import load_manifest, resolve
+from ..datasets.catalog import resolve
 from ..datasets.dataset import Dataset
 from ..datasets.embeddings import load_embeddings
-from ..datasets.load import load_dataset
-from ..datasets.reference import DatasetRef
-from ..errors import unknown
+from ..errors import InputError, some, unknown
 from ..files import PathLike
 from ..progress import log
-from ..training.networks import PRETRAINED
-from ..training.recipe import Recipe, load_recipe
+from ..training.pretrained.find import PRETRAINED
+from ..training.pretrained.from_timm import TimmModel
+from ..training.recipe import Recipe, load_recipe, own_values
+from .backbone import SIZES, DataOrName, FrozenBackbone
 from .checks import refuse_unused
 from .embeddings import as_proxy, described_by
-from .pretrained import Pretrained
 from .proxies import Proxy, train_proxy
-
-DatasetLike = PathLike | DatasetRef | Dataset
+from .training_data import training_data
 
 TRAINED = ("supervised", "rotation")
-SMALL_IMAGES = 32  # data sets of this side or less are enlarged batch by batch, not in the cache
 
 
 @dataclass(frozen=True)
@@ -36,7 +33,7 @@ class Plan:
     start: Callable[[Callable[[int], None]], Proxy]
 
 
-def plan_embeddings(path: PathLike, dataset: DatasetLike | None, root: PathLike | None) -> Plan:
+def plan_embeddings(path: PathLike, dataset: DataOrName | None, root: PathLike | None) -> Plan:
     if dataset is None:
         refuse_unused("--embeddings without --dataset needs no images", {"--root": root})
     data = load_embeddings(path)
@@ -47,20 +44,20 @@ def plan_embeddings(path: PathLike, dataset: DatasetLike | None, root: PathLike 
 
 
 def plan_network(
-    dataset: DatasetLike | None,
+    dataset: DataOrName | None,
     root: PathLike | None,
     *,
     proxy: str,
     recipe: PathLike | None,
     settings: Mapping[str, Any],
-    loading: Mapping[str, bool],
+    loading: Mapping[str, Any],
     seed: int,
     device: torch.device,
 ) -> Plan:
     kind, colon, model = proxy.strip().partition(":")
     proxy = kind.lower() + colon + model
     if proxy not in TRAINED and not (proxy.startswith(PRETRAINED) and model):
-        raise unknown("proxy", proxy, [*TRAINED, f"{PRETRAINED}TIMM_NAME"])
+        raise unknown("proxy", proxy, [*TRAINED, f"{PRETRAINED}NAME"])
     if dataset is None:
         refuse_unused("Without --dataset the bundled digits are used", {"--root": root})
         log.info("No --dataset given: using the digits that come with scikit-learn.")
@@ -68,21 +65,51 @@ def plan_network(
 
     if proxy not in TRAINED:
         refuse_unused(f"--proxy {proxy} is not trained", {"--recipe": recipe})
-        pretrained = Pretrained(model, settings)
-        own = None if isinstance(dataset, Dataset) else load_manifest(dataset, root).image_size
-        keep = isinstance(dataset, Dataset) or (own is not None and own <= SMALL_IMAGES)
-        side = None if keep else max(pretrained.size)
-        data = load_dataset(dataset, root, image_size=side, **loading)
-        return Plan(data, proxy, pretrained.description, lambda _: pretrained.proxy(data, device))
+        return _plan_pretrained(proxy, dataset, root, settings, loading, device)
 
     later = [key for key in settings if key.startswith("later_") or key in ("freeze_bn", "shots")]
     refuse_unused("A proxy is trained in one phase", {f"--set {key}": True for key in later})
     values = load_recipe(recipe, settings, kind=Recipe)
-    data = load_dataset(dataset, root, image_size=values.image_size, **loading)
+    if values.freeze:
+        raise InputError(f"The {proxy} proxy is trained. To freeze, use --proxy pretrained:NAME.")
+    chosen = {key for layer in own_values(recipe, settings)[1] for key in layer}
+    values, data = training_data(values, chosen, dataset, root, device=device, **loading)
 
     def start(check_width: Callable[[int], None]) -> Proxy:
         return train_proxy(proxy, data, values, device=device, seed=seed, check_width=check_width)
 
-    return Plan(
-        data, proxy, values.model_dump(mode="json") | {"flip": values.flip and data.flip}, start
-    )
+    # Stored statistics are reused by these values, so a later key counts only where it is used.
+    dumped = values.model_dump(mode="json", exclude={"eval_batch_size", "freeze"})
+    network = {k: v for k, v in dumped.items() if v or k not in ("crop_area", "input_size")}
+    return Plan(data, proxy, network | {"flip": values.flip and data.flip}, start)
+
+
+def _plan_pretrained(
+    proxy: str,
+    dataset: DataOrName,
+    root: PathLike | None,
+    settings: Mapping[str, Any],
+    loading: Mapping[str, Any],
+    device: torch.device,
+) -> Plan:
+    if others := settings.keys() - set(SIZES):
+        raise InputError(
+            f"--proxy pretrained is not trained, so --epochs or --set ({some(sorted(others))}) "
+            "has no effect. Only image_size and crop_size can be set."
+        )
+    sizes = load_recipe(settings=settings, kind=Recipe)
+    backbone = FrozenBackbone.named(proxy, sizes.image_size, sizes.crop_size)
+    model = backbone.model
+    if isinstance(model, TimmModel) and not sizes.crop_size:  # as a proxy, it sees the whole image
+        backbone = FrozenBackbone.named(proxy, sizes.image_size or model.inputs.crop_size)
+    inputs = backbone.inputs
+    description = {
+        "weights": model.name if model.is_timm_name else model.fingerprint,
+        "input_size": [inputs.crop_size] * 2,
+        "mean": list(inputs.mean),
+        "std": list(inputs.std),
+    }
+    if inputs.filter != "sharp":
+        description["resized_to"] = inputs.image_size
+    data = backbone.images(dataset, root, **loading)
+    return Plan(data, proxy, description, lambda _: as_proxy(backbone.embedded(data, device)))

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from ..datasets.dataset import Dataset
+from ..datasets.dataset import Dataset, Split
+from ..progress import progress_bar
 from ..training.acceleration import choose_acceleration
 from ..training.augment import Transform, rotations, view_labels
 from ..training.feed import Batch, Feed
@@ -27,6 +28,7 @@ class Proxy:
     train: Features
     test: Features
     width: int
+    embedded: Callable[[], Dataset]  # the data set with features in place of its images
     accuracy: float | None = None  # at the task that it was trained on, in percent
     classify: Callable[[Tensor], Tensor] | None = None  # from features to class logits
 
@@ -84,20 +86,32 @@ def train_proxy(
         inputs, labels = batch if supervised else _every_rotation(batch.inputs)
         correct += (model(inputs).argmax(1) == labels).sum()
         count += len(labels)
+
+    def embedded(split: Split) -> Split:
+        array, filled = np.empty((len(split.labels), model.backbone.width), np.float32), 0
+        with progress_bar("Embedding images", len(array)) as advance:
+            features = _features_of(model.backbone, Feed(split, transform, device))
+            for batch in features(np.arange(len(array))):
+                array[filled : filled + len(batch)] = batch.cpu().numpy()
+                filled += len(batch)
+                advance(len(batch))
+        return Split(array, split.labels)
+
     return Proxy(
-        features_of(model.backbone, train),
-        features_of(model.backbone, test),
+        _features_of(model.backbone, train),
+        _features_of(model.backbone, test),
         model.backbone.width,
+        lambda: dataset.converted(embedded),
         accuracy=100 * int(correct) / count,
         classify=(lambda features: model.head(features.to(device))) if supervised else None,
     )
 
 
-def features_of(network: Callable[[Tensor], Tensor], feed: Feed) -> Features:
+def _features_of(network: Callable[[Tensor], Tensor], feed: Feed) -> Features:
     """A frozen network's outputs on unaugmented images, in float32."""
 
     def features(rows: NDArray[np.int64]) -> Iterator[Tensor]:
-        return (network(batch.inputs) for batch in feed.in_order(torch.from_numpy(rows)))
+        return feed.outputs(network, torch.from_numpy(rows))
 
     return features
 

@@ -6,11 +6,11 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-from ..errors import InputError, suggest, unknown
+from ..errors import unknown
 from .acceleration import run_layers
+from .pretrained.find import PRETRAINED as PRETRAINED
+from .pretrained.find import find_pretrained
 from .recipe import Recipe
-
-PRETRAINED = "pretrained:"
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -21,9 +21,10 @@ class Backbone(nn.Module):
     def __init__(self, layers: nn.Module, width: int, has_maps: bool = True) -> None:
         super().__init__()
         self.layers, self.width, self.has_maps = layers, width, has_maps
+        self.input_size: int | None = None  # inputs of another side are resized to it
 
     def maps(self, inputs: Tensor) -> Tensor:
-        return run_layers(self.layers, inputs)
+        return run_layers(self.layers, resized(inputs, self.input_size))
 
     def forward(self, inputs: Tensor) -> Tensor:
         return pool(self.maps(inputs))
@@ -34,6 +35,12 @@ def pool(maps: Tensor) -> Tensor:
         return maps
     # Averaging the channels-last view keeps the gradient channels-last, which spares a copy.
     return maps.permute(0, 2, 3, 1).mean((1, 2))
+
+
+def resized(images: Tensor, side: int | None) -> Tensor:
+    if side is None or images.shape[2:] == (side, side):
+        return images
+    return nn.functional.interpolate(images, side, mode="bicubic", antialias=images.shape[2] > side)
 
 
 def conv_bn(inputs: int, outputs: int, kernel: int, stride: int) -> nn.Sequential:
@@ -93,11 +100,12 @@ def build_backbone(recipe: Recipe, shape: tuple[int, ...], *, weights: bool = Tr
     if len(shape) == 1:
         return Backbone(nn.Identity(), shape[0], has_maps=False)
     if recipe.network.startswith(PRETRAINED):
-        backbone = _pretrained(recipe.network.removeprefix(PRETRAINED), recipe.last_relu, weights)
+        backbone = _pretrained(recipe, recipe.input_size or recipe.crop_size or shape[0], weights)
     elif recipe.network in NETWORKS:
         backbone = NETWORKS[recipe.network](recipe.last_relu)
     else:
-        raise unknown("network", recipe.network, [*NETWORKS, f"{PRETRAINED}TIMM_NAME"])
+        raise unknown("network", recipe.network, [*NETWORKS, f"{PRETRAINED}NAME"])
+    backbone.input_size = recipe.input_size
     return channels_last(backbone)
 
 
@@ -106,34 +114,16 @@ def channels_last(module: M) -> M:
     return module
 
 
-def timm_model(name: str, *, weights: bool = True) -> nn.Module:
-    """A timm model without its classifier."""
-    try:
-        import timm
-    except ImportError as error:
-        raise InputError("Pretrained networks need timm. Run: pip install timm") from error
-    if not timm.is_model(name):
-        hint = suggest(name, timm.list_pretrained())
-        raise InputError(f"timm has no model {name!r}.{hint}")
-    try:
-        return timm.create_model(name, pretrained=weights, num_classes=0)
-    except Exception as error:  # the hub client's errors share no base class
-        raise InputError(
-            f"The weights of {name!r} could not be loaded ({error}). Check the name and the "
-            "network; on a cluster, run once on a node that reaches huggingface.co."
-        ) from error
-
-
-def _pretrained(name: str, last_relu: bool, weights: bool) -> Backbone:
-    model: Any = timm_model(name, weights=weights)
+def _pretrained(recipe: Recipe, side: int, weights: bool) -> Backbone:
+    model: Any
+    model, width = find_pretrained(recipe.network).network(side, weights=weights)
     if type(model).__name__ != "ResNet":
-        width = getattr(model, "head_hidden_size", model.num_features)
         return Backbone(model, width, has_maps=False)
     model.reset_classifier(0, global_pool="")
-    if not last_relu:
+    if not recipe.last_relu:
         block = model.layer4[-1]
         setattr(block, "act3" if hasattr(block, "act3") else "act2", nn.Identity())
-    return Backbone(model, model.num_features)
+    return Backbone(model, width)
 
 
 def _resnet(

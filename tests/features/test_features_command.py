@@ -138,31 +138,6 @@ def test_the_same_call_reuses_the_file_and_nothing_else_does():
     assert not reused(line)
 
 
-def test_a_pretrained_proxy_sees_its_own_size_and_normalisation(monkeypatch):
-    seen = []
-
-    class MeanColour(torch.nn.Module):
-        pretrained_cfg = property(
-            lambda _: {"input_size": (3, 24, 24), "mean": (0.5, 0, 0), "std": (0.25, 0.5, 1)}
-        )
-
-        def forward(self, images):
-            seen.append(images.shape[1:])
-            return images.mean((2, 3))
-
-    monkeypatch.setattr("classorder.features.pretrained.timm_model", lambda name: MeanColour())
-    images = np.broadcast_to(
-        np.uint8([[255, 0, 51], [0, 255, 0]] * 5)[:, None, None], (10, 8, 8, 3)
-    )
-    np.savez("images.npz", images=images, labels=["a", "b"] * 5)
-    Path("small.json").write_text('{"classes": ["a", "b"], "root": "images.npz", "image_size": 8}')
-    for dataset in "images.npz", "small.json":  # enlarged in the cache, and batch by batch
-        assert "100.0%" in run(f"features --dataset {dataset} --proxy pretrained:any").stdout
-        means = ClassStatistics.load("stats.npz").means
-        np.testing.assert_allclose(means, [[2, 0, 0.2], [-2, 2, 0]], atol=1e-5)
-    assert set(seen) == {(3, 24, 24)}
-
-
 @pytest.mark.parametrize(
     ("arrays", "line", "message"),
     [

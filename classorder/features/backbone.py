@@ -1,0 +1,165 @@
+"""A frozen pretrained network, and a data set's embeddings by it."""
+
+from collections.abc import Callable
+from dataclasses import astuple, dataclass, replace
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+from ..datasets.catalog import load_manifest
+from ..datasets.dataset import Dataset, Split, SplitName
+from ..datasets.load import load_dataset
+from ..datasets.reference import DatasetRef
+from ..errors import InputError
+from ..files import PathLike
+from ..hashing import digest
+from ..training.device import tune_for_training
+from ..training.feed import PIXELS_PER_CUDA_EVALUATION, PIXELS_PER_EVALUATION
+from ..training.networks import channels_last, resized
+from ..training.pretrained.find import find_pretrained
+from ..training.pretrained.model import Inputs, Pretrained
+from .store import Embed, stored_embeddings
+
+DataOrName = PathLike | DatasetRef | Dataset
+
+SIZES = ("image_size", "crop_size")  # the settings of a frozen network
+SMALL_IMAGES = 32  # data sets of this side or less are enlarged batch by batch, not in the cache
+_VERSION = 1  # part of every key: raise it when the same images would give other vectors
+
+
+@dataclass(frozen=True)
+class FrozenBackbone:
+    model: Pretrained
+    inputs: Inputs
+
+    @classmethod
+    def named(cls, name: str, image_size: int | None = None, crop_size: int | None = None) -> Self:
+        """With its own size and crop, unless told otherwise. `image_size` alone crops nothing."""
+        model = find_pretrained(name)
+        own = model.inputs
+        if crop_size:
+            image_size = image_size or crop_size * own.image_size // own.crop_size
+            if crop_size > image_size:
+                raise InputError(f"crop_size is {crop_size}, but image_size only {image_size}.")
+            return cls(model, replace(own, image_size=image_size, crop_size=crop_size))
+        if image_size:
+            own = replace(own, image_size=image_size, crop_size=image_size, filter="sharp")
+        return cls(model, own)
+
+    @property
+    def fingerprint(self) -> str:
+        """All that decides an image's vector. The device is not part of it."""
+        size, crop, kind, mean, std = astuple(self.inputs)
+        levels = [round(value, 4) for value in (*mean, *std)]
+        return digest((_VERSION, self.model.fingerprint, size, crop, kind, levels))
+
+    def images(self, dataset: DataOrName, root: PathLike | None, **loading: Any) -> Dataset:
+        """The data set, decoded at the size that this network needs."""
+        own = None if isinstance(dataset, Dataset) else load_manifest(dataset, root).image_size
+        keep = isinstance(dataset, Dataset) or (own is not None and own <= SMALL_IMAGES)
+        side = None if keep else self.inputs.image_size
+        data = load_dataset(dataset, root, image_size=side, **loading)
+        if data.is_embeddings:
+            raise InputError(
+                f"{data.ref.name}: holds embeddings, and {self.model.name} needs images. "
+                "Leave the backbone out; to 'features', give the file as --embeddings."
+            )
+        return data
+
+    def fingerprint_of(self, images: Dataset) -> str:
+        """That of `embedded(images)`, without computing anything."""
+        return digest((images.fingerprint, self.fingerprint))
+
+    def embedded(self, images: Dataset, device: torch.device) -> Dataset:
+        """The data set with vectors in place of its images. Only what is not cached is computed."""
+        start = cache(lambda: self.start(device))
+
+        def convert(split: Split, name: str, fingerprint: str = images.fingerprint) -> Split:
+            about = {"dataset": images.ref.name, "split": name, "backbone": self.model.name}
+            about["pixels"] = str(self.inputs.crop_size)
+            key = digest((fingerprint, name, self.fingerprint))
+            return stored_embeddings(split, key, about, start)
+
+        def own_val() -> tuple[Split, str]:
+            assert images.own_val is not None
+            split, fingerprint = images.own_val()
+            return convert(split, "validation", fingerprint), fingerprint
+
+        return replace(
+            images,
+            train=convert(images.train, "training"),
+            test=convert(images.test, "test"),
+            fingerprint=self.fingerprint_of(images),
+            flip=False,
+            own_val=images.own_val and own_val,
+        )
+
+    def when_read(self, images: Dataset, split: SplitName, device: torch.device) -> Dataset:
+        """That split's form of `embedded(images)`, with nothing computed until a row is read."""
+        form = load_dataset(images, split=split)
+        embedded = cache(lambda: load_dataset(self.embedded(images, device), split=split))
+
+        def later(part: Split, computed: Callable[[], Split]) -> Split:
+            inputs: Any = _Later((len(part.labels), self.model.width), computed)
+            return Split(inputs, part.labels)
+
+        return replace(
+            form,
+            train=later(form.train, lambda: embedded().train),
+            test=later(form.test, lambda: embedded().test),
+            fingerprint=self.fingerprint_of(form),
+            flip=False,
+            own_val=None,
+        )
+
+    def start(self, device: torch.device) -> tuple[Embed, int]:
+        """The function from stored images to vectors, in float32, and their width."""
+        side = self.inputs.crop_size
+        with torch.random.fork_rng([]):  # building draws weights before it loads them
+            network, width = self.model.network(side)
+        network = channels_last(network).eval().requires_grad_(False).to(device)
+        tune_for_training(device)
+        pixels = PIXELS_PER_CUDA_EVALUATION if device.type == "cuda" else PIXELS_PER_EVALUATION
+
+        @torch.no_grad()
+        def embed(stored: NDArray[Any]) -> NDArray[np.float32]:
+            batches = torch.from_numpy(stored).split(max(8, pixels // side**2))
+            vectors = [network(self.prepared(batch, device)) for batch in batches]
+            return torch.cat(vectors).cpu().numpy()
+
+        return embed, width
+
+    def prepared(self, stored: Tensor, device: torch.device) -> Tensor:
+        """From uint8 (n, h, w, 3) on the CPU to the network's input."""
+        size, crop, kind, mean, std = astuple(self.inputs)
+        images = stored.permute(0, 3, 1, 2)
+        if kind != "sharp" and images.shape[2:] != (size, size):
+            # Only the CPU resizes bytes, and so rounds as Pillow does. Networks notice that.
+            images = interpolate(images, size, mode=kind, antialias=True)
+        images = resized(images.to(device).float(), size)
+        edge = round((size - crop) / 2)
+        images = images[:, :, edge : edge + crop, edge : edge + crop]
+        mean, std = (images.new_tensor(values).view(3, 1, 1) for values in (mean, std))
+        prepared: Tensor = (images - mean) / std
+        return prepared.contiguous(memory_format=torch.channels_last)
+
+
+@dataclass(frozen=True)
+class _Later:
+    """Stands in for an array of embeddings until it is indexed."""
+
+    shape: tuple[int, int]
+    computed: Callable[[], Split]
+    ndim = 2
+
+    @property
+    def nbytes(self) -> int:
+        return 4 * self.shape[0] * self.shape[1]
+
+    def __getitem__(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+        return self.computed().read(rows)

@@ -1,0 +1,1 @@
+"""Pretrained networks from timm, Hugging Face or a folder: never their own code, never a pickle."""
