@@ -14,13 +14,13 @@ if TYPE_CHECKING:
     from .cil.methods.replay import Replay
     from .cil.phase import Phase
     from .cil.result import RunResult
-    from .cil.trained import load_model
     from .datasets.from_torch import from_torch
     from .distances.compute import compute_distances
     from .distances.matrix import DistanceMatrix
     from .errors import InputError
     from .features.compute import compute_statistics
     from .features.statistics import ClassStatistics
+    from .learners.loading import load_model
     from .learners.single import run_order
     from .orders.constraints.rules import Constraints
     from .orders.export import export_order
@@ -67,7 +67,7 @@ _HOMES = {
     "Phase": "cil.phase",
     "RunResult": "cil.result",
     "run_order": "learners.single",
-    "load_model": "cil.trained",
+    "load_model": "learners.loading",
     "from_torch": "datasets.from_torch",
     "compute_distances": "distances.compute",
     "DistanceMatrix": "distances.matrix",

@@ -27,6 +27,10 @@ def cil_run(
     method: Annotated[
         str, Option(help="A name from 'classorder list methods', or MODULE:CLASS.")
     ] = "post-scaling",
+    backbone: Annotated[
+        str | None,
+        Option(help="A pretrained network: a timm name, a Hugging Face repository or a folder."),
+    ] = None,
     recipe: options.RecipeName = None,
     assignments: options.Settings = None,
     epochs: options.Epochs = None,
@@ -75,6 +79,7 @@ def cil_run(
         loaded,
         root=root,
         method=method,
+        backbone=backbone,
         recipe=recipe,
         settings=settings,
         distances=matrix,

@@ -16,14 +16,14 @@ def list_names(
     as_json: options.Json = False,
 ) -> None:
     """List the built-in data sets, methods, recipes or metrics."""
-    from ..cil.registry import METHODS
+    from ..cil.registry import CLOSED_FORM, METHODS
     from ..datasets.catalog import builtin_datasets
     from ..distances.metrics import METRICS
     from ..training.recipe import builtin_recipes
 
     kinds: dict[str, Callable[[], dict[str, str]]] = {
         "datasets": builtin_datasets,
-        "methods": lambda: {name: description for name, (_, description) in METHODS.items()},
+        "methods": lambda: {name: about for name, (_, about) in METHODS.items()} | CLOSED_FORM,
         "recipes": builtin_recipes,
         "metrics": lambda: {name: metric.description for name, metric in METRICS.items()},
     }

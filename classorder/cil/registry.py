@@ -34,8 +34,22 @@ METHODS = {
     "lucir": ("lucir.Lucir", "Cosine classifier, feature distillation and margin ranking."),
     "topic": ("topic.Topic", "Few-shot; a neural gas of anchor images."),
 }
-ALIASES = {"bic": "lsil"}
+# These are not trained. Each has a module of its name under learners/frozen/.
+CLOSED_FORM = {
+    "ncm": "Frozen backbone; the cosine to each class's mean. Also named simplecil.",
+    "ridge": "Frozen backbone; ridge regression to one-hot targets.",
+    "ranpac": "Frozen backbone; ridge regression on 10,000 random features.",
+    "fecam": "Frozen backbone; each class's own Mahalanobis distance.",
+    "slda": "Frozen backbone; class means and one shared covariance.",
+}
+ALIASES = {"simplecil": "ncm", "bic": "lsil"}
 FAMILIES = ("embedding", "cosine")  # base classes that have a table in recipes
+
+
+def closed_form_name(method: object) -> str | None:
+    """The name as `CLOSED_FORM` spells it, or None for any other method."""
+    name = _spelled(method) if isinstance(method, str) else None
+    return name if name in CLOSED_FORM else None
 
 
 def find_method(method: "str | type[Method]") -> "type[Method]":
@@ -47,10 +61,10 @@ def find_method(method: "str | type[Method]") -> "type[Method]":
     elif ":" in method:
         kind = _import_class(method)
     else:
-        name = method.strip().lower().replace("_", "-")
-        name = ALIASES.get(name, name)
+        if (name := _spelled(method)) in CLOSED_FORM:
+            raise InputError(f"{name} has a formula in place of a recipe and a trained network.")
         if name not in METHODS:
-            raise unknown("method", method, [*METHODS, "MODULE:CLASS"])
+            raise unknown("method", method, [*METHODS, *CLOSED_FORM, "MODULE:CLASS"])
         module, class_name = METHODS[name][0].split(".")
         kind = getattr(importlib.import_module(f".methods.{module}", __package__), class_name)
     if not (isinstance(kind, type) and issubclass(kind, Method)):
@@ -75,6 +89,11 @@ def method_recipe(
     return load_recipe(
         recipe, settings, kind=kind.recipe_type, sections=sections, known_sections=known
     )
+
+
+def _spelled(method: str) -> str:
+    name = method.strip().lower().replace("_", "-")
+    return ALIASES.get(name, name)
 
 
 def _import_class(reference: str) -> Any:

@@ -144,8 +144,8 @@ class Run:
             train_images=len(phase.rows),
             seconds=round(clock() - started + stages.earlier_seconds, 3),
             device=describe_device(self.device),
-            compiled=self.acceleration.compiled,
-            bfloat16=self.acceleration.bfloat16,
+            compiled=stages.compiled,
+            bfloat16=stages.bfloat16,
             **guesses.metrics(phases[:number]),
         )
         checkpoint = {
@@ -159,13 +159,11 @@ class Run:
         log.info("Phase %d of %d: %.2f%%, with %s new", number, len(phases), result.accuracy, new)
 
     def _training_context(self, number: int) -> object:
-        """What decides training besides the weights, the rows, the schedule and the loss."""
-        inputs = ("image_size", "crop_size", "padding", "pad_with", "flip", "jitter", "mean", "std")
+        """What decides training besides the recipe, the weights, the rows and the loss."""
         return (
-            (__version__, torch.__version__, describe_device(self.device), self.acceleration),
+            (__version__, torch.__version__, describe_device(self.device)),
             (self.curriculum.data.fingerprint, self.curriculum.data.flip),
             self.curriculum.phases[:number],
-            [getattr(self.recipe, key) for key in ("network", "last_relu", *inputs)],
         )
 
     def _result(self, last_checkpoint: Mapping[str, Any]) -> RunResult:

@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, cast, get_args
 
 from ..cil.method import Method
+from ..cil.registry import closed_form_name
 from ..cil.result import RunResult
 from ..datasets.dataset import Dataset, SplitName
 from ..datasets.reference import DatasetRef
@@ -16,7 +17,9 @@ from ..hashing import digest
 from ..orders.order import Order
 from ..progress import log
 from ..training.device import choose_device
+from ..training.pretrained.find import PRETRAINED
 from .claim import claimed, holds_another_run
+from .frozen.learner import Frozen
 from .learner import Learner, Trial
 from .trained import Trained
 
@@ -27,6 +30,7 @@ def run_order(
     dataset: PathLike | DatasetRef | Dataset | None = None,
     root: PathLike | None = None,
     method: str | type[Method] = "post-scaling",
+    backbone: PathLike | None = None,
     recipe: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
     distances: DistanceMatrix | None = None,
@@ -40,6 +44,7 @@ def run_order(
 ) -> RunResult:
     """Train `method` on each phase of `order`, and measure it on `split`: "test" or "val".
 
+    `backbone` is a pretrained network: a timm name, a Hugging Face repository or a folder.
     With `out`, the run is kept in that folder: the same call resumes it, or returns it if it is
     finished. Runs given the same `shared` folder reuse training that would be identical.
     """
@@ -49,6 +54,7 @@ def run_order(
         dataset=dataset,
         root=root,
         method=method,
+        backbone=backbone,
         recipe=recipe,
         settings=settings or {},
         distances=distances,
@@ -77,7 +83,31 @@ def single_run(
         raise unknown("split", split, get_args(SplitName))
     if (source := order.dataset if dataset is None else dataset) is None:
         raise InputError("The order names no data set. Give --dataset.")
-    return Trained(dataset=source, **options), Trial(order, int(seed), cast(SplitName, split))
+    learner = method_learner(dataset=source, **options)
+    return learner, Trial(order, int(seed), cast(SplitName, split))
+
+
+def method_learner(
+    *,
+    method: str | type[Method],
+    backbone: PathLike | None = None,
+    recipe: PathLike | None = None,
+    settings: Mapping[str, Any],
+    distances: DistanceMatrix | None = None,
+    **data: Any,
+) -> Learner:
+    """A closed-form or a trained learner, as the method's name says."""
+    network = None if backbone is None else str(backbone).removeprefix(PRETRAINED)
+    if network is not None and "network" in settings:
+        raise InputError("The backbone and the setting 'network' say the same. Give one of them.")
+    if name := closed_form_name(method):
+        for option, given in {"recipe": recipe, "distances": distances}.items():
+            if given is not None:
+                raise InputError(f"{name} is not trained, so it takes no {option}. Leave it out.")
+        return Frozen(method=name, backbone=network, settings=settings, **data)
+    if network is not None:
+        settings = {**settings, "network": PRETRAINED + network}
+    return Trained(method=method, recipe=recipe, settings=settings, distances=distances, **data)
 
 
 def default_folder(learner: Learner, trial: Trial) -> Path:

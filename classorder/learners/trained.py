@@ -19,8 +19,11 @@ from ..datasets.load import load_dataset
 from ..datasets.reference import DatasetRef
 from ..distances.matrix import DistanceMatrix
 from ..errors import InputError
+from ..features.training_data import training_data
 from ..files import PathLike
 from ..progress import quietly
+from ..training.device import choose_device
+from ..training.pretrained.find import PRETRAINED, find_pretrained
 from ..training.recipe import Recipe, load_recipe, own_values
 from .defaults import RELEASED, changed_settings, released_values
 from .identity import Basis, Identity, Released
@@ -46,7 +49,7 @@ class Trained(Learner):
         """Load the data and make every check, without training or writing anything."""
         if getattr(self._values, "adaptive_distill", False) and self.distances is None:
             raise InputError("adaptive_distill needs the classes' distances. Give --distances.")
-        arguments = trial.order, self._kind, self._values, self._data(trial.split)
+        arguments = trial.order, self._kind, *self._data(trial.split, device)
         return Run.prepare(*arguments, distances=self.distances, seed=trial.seed, device=device)
 
     def identity(self, trial: Trial) -> Identity:
@@ -75,8 +78,8 @@ class Trained(Learner):
         )
 
     def _identity(self, trial: Trial) -> Identity:
-        run, values = self.prepare(trial, "cpu"), self._values.model_dump(mode="json")
-        data = run.curriculum.data
+        run = self.prepare(trial, "cpu")
+        values, data = run.recipe.model_dump(mode="json"), run.curriculum.data
         described = {  # in the order in which release 0.1 hashed them
             "method": method_label(self._kind),
             "seed": 0,
@@ -89,7 +92,15 @@ class Trained(Learner):
         released = None
         if trial.split == "test" and (then := self._as_released):
             settings = changed_settings(then["recipe"], self._kind.recipe_type)
+            if run.recipe.image_size != self._values.image_size:  # a pretrained network's own
+                with quietly():
+                    small = load_dataset(data.ref, skip_unreadable=self.skip_unreadable)
+                shape = list(small.train.inputs.shape[1:])
+                then = then | {"data": small.fingerprint, "input_shape": shape}
             released = Released(described=described | then, settings=settings)
+        weights = {}
+        if run.recipe.freeze and run.recipe.network.startswith(PRETRAINED):
+            weights = {"weights": find_pretrained(run.recipe.network).fingerprint}
         mirrored = self._values.flip and data.flip and not data.is_embeddings
         return Identity(
             **{key: described[key] for key in ("method", "seed", "phases", "novelty")},
@@ -99,7 +110,7 @@ class Trained(Learner):
             code=self._code,
             revision=1 + len(revisions(self._ancestors)),
             asked=self._asked,
-            described={key: described[key] for key in ("recipe", "input_shape")},
+            described={key: described[key] for key in ("recipe", "input_shape")} | weights,
             released=released,
         )
 
@@ -108,20 +119,24 @@ class Trained(Learner):
         return {}
 
     @cached_property
-    def _loaded(self) -> dict[SplitName, Dataset]:
+    def _loaded(self) -> dict[tuple[SplitName, str], tuple[Recipe, Dataset]]:
         return {}
 
-    def _data(self, split: SplitName) -> Dataset:
-        if split not in self._loaded:
-            self._loaded[split] = load_dataset(
+    def _data(self, split: SplitName, device: str) -> tuple[Recipe, Dataset]:
+        """The recipe, with what a pretrained network fills in, and the data."""
+        key = split, device if self._values.freeze else ""  # that device embeds them
+        if key not in self._loaded:
+            self._loaded[key] = training_data(
+                self._values,
+                self._chosen[1],
                 self.dataset,
                 self.root,
-                image_size=self._values.image_size,
+                device=choose_device(device),
+                split=split,
                 download=self.download,
                 skip_unreadable=self.skip_unreadable,
-                split=split,
             )
-        return self._loaded[split]
+        return self._loaded[key]
 
     @cached_property
     def _kind(self) -> type[Method]:
@@ -143,10 +158,14 @@ class Trained(Learner):
         return {} if is_builtin(self._kind) else method_code(self._kind)
 
     @cached_property
-    def _asked(self) -> list[Any]:
-        """The built-in recipe's name, and the values of the keys that the user sets."""
+    def _chosen(self) -> tuple[str | None, set[str]]:
+        """The built-in recipe's name, and the keys that the user sets."""
         name, layers = own_values(self.recipe, self.settings, self._ancestors)
-        keys = {key for layer in layers for key in layer}
+        return name, {key for layer in layers for key in layer}
+
+    @cached_property
+    def _asked(self) -> list[Any]:
+        name, keys = self._chosen
         return [name, self._values.model_dump(mode="json", include=keys)]
 
     @cached_property

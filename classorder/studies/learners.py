@@ -2,11 +2,15 @@
 
 from collections.abc import Collection
 
+from ..cil.registry import closed_form_name
 from ..errors import InputError, suggest
 from ..learners.command import Command
+from ..learners.frameworks.framework import Framework
+from ..learners.frozen.learner import Frozen
 from ..learners.learner import Learner
 from ..learners.method_code import current_method
-from ..learners.trained import Trained
+from ..learners.single import method_learner
+from ..training.pretrained.find import PRETRAINED, located
 from .matrices import Matrices
 from .spec import MethodSpec, Study
 
@@ -24,15 +28,32 @@ def make_learner(spec: MethodSpec, study: Study, matrices: Matrices) -> Learner:
             env=spec.env,
             timeout=spec.timeout,
         )
+    if spec.framework and spec.path:
+        return Framework(
+            framework=spec.framework,
+            path=spec.path,
+            dataset=matrices.ref,
+            base=study.folder,
+            args=tuple(spec.args),
+            code=tuple(spec.code or ()),
+            **spec.given("config", "set", "python", "env", "timeout", "classifier", "image_size"),
+            **study.given("download", "skip_unreadable"),
+        )
     assert spec.method is not None
     # The study's [set] reaches the methods that have the setting, under their own `set`.
     known = set(_settings_of(spec)) - (_MEMORY if spec.set.keys() & _MEMORY else set())
     common = {key: value for key, value in study.set.items() if key in known}
-    return Trained(
+    settings, is_trained = common | spec.set, closed_form_name(spec.method) is None
+    if spec.backbone and "network" not in spec.set:
+        settings.pop("network", None)
+    elif isinstance(network := settings.get("network"), str) and network.startswith(PRETRAINED):
+        settings["network"] = located(network, study.folder)
+    return method_learner(
         method=spec.method,
+        backbone=spec.backbone and located(spec.backbone, study.folder),
         dataset=matrices.ref,
-        recipe=spec.recipe or study.recipe,
-        settings=common | spec.set,
+        recipe=spec.recipe or (study.recipe if is_trained else None),
+        settings=settings,
         distances=spec.distances and (matrices.find(spec.distances) or matrices.stand_in()),
         download=study.download,
         skip_unreadable=study.skip_unreadable,
@@ -48,6 +69,8 @@ def check_common_settings(study: Study) -> None:
 def _settings_of(spec: MethodSpec) -> Collection[str]:
     if spec.method is None:
         return ()
+    if closed_form_name(spec.method):
+        return Frozen.keys(spec.method)
     try:
         return current_method(spec.method).recipe_type.model_fields
     except InputError as error:

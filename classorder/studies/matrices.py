@@ -15,12 +15,13 @@ from ..datasets.names import match_names
 from ..distances.compute import compute_distances
 from ..distances.matrix import DistanceMatrix
 from ..errors import InputError
+from ..features.backbone import SIZES
 from ..features.compute import compute_statistics
 from ..files import existing_file, set_aside
 from ..hashing import digest, file_sha256
 from ..learners.defaults import stable_values
 from ..progress import log
-from ..training.networks import PRETRAINED
+from ..training.pretrained.find import PRETRAINED, find_pretrained, located
 from ..training.recipe import Recipe, load_recipe
 from .spec import MatrixSpec, Study
 
@@ -110,6 +111,11 @@ class Matrices:
             inputs.append(stable_values(self._recipe))
             recipe = features.recipe or study.recipe
             options = options | {"recipe": recipe, "settings": features.settings}
+        else:  # the table's other keys are for the proxies that are trained
+            sizes = {key: value for key, value in sorted(features.set.items()) if key in SIZES}
+            model = find_pretrained(proxy := located(spec.proxy, study.folder))
+            inputs += [sizes] * bool(sizes) + ([] if model.is_timm_name else [model.fingerprint])
+            options = options | {"proxy": proxy, "settings": sizes}
         return options | {"skip_unreadable": study.skip_unreadable}, inputs
 
     @cached_property

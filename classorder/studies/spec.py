@@ -15,6 +15,7 @@ from pydantic import (
     StringConstraints,
     ValidationError,
     ValidationInfo,
+    field_validator,
     model_validator,
 )
 
@@ -233,16 +234,20 @@ class OrderSpec(MatrixSpec):
 _KEYS_OF_LEARNER = {
     "method": ("method", "recipe", "set", "distances", "backbone"),
     "command": ("command", "code", "cwd", "env", "timeout"),
+    "framework": (
+        *("framework", "path", "config", "args", "set", "python", "env", "timeout"),
+        *("classifier", "image_size", "code"),
+    ),
 }
 
 
 class MethodSpec(_Table):
-    """A learner: exactly one of `method` and `command` is set."""
+    """A learner: exactly one of `method`, `command` and `framework` is set."""
 
     label: Label | None = None
     method: Text | None = None
     recipe: RecipeName | None = None
-    set: Settings = {}
+    set: dict[str, Any] = {}
     distances: MatrixSpec | None = None  # for adaptive distillation
     backbone: Text | None = None
     command: Annotated[list[Argument], BeforeValidator(_no_shell), Field(min_length=1)] | None = (
@@ -252,21 +257,36 @@ class MethodSpec(_Table):
     cwd: Text = "."
     env: dict[Argument, Argument] = {}
     timeout: Annotated[float, Field(gt=0, strict=True)] | None = None  # seconds
+    framework: Word | None = None
+    path: Text | None = None
+    config: Text | None = None
+    args: Annotated[list[Argument], BeforeValidator(_no_shell)] = []
+    python: Text | None = None
+    classifier: Word | None = None
+    image_size: Count | None = None
 
     @classmethod
     def _from_name(cls, name: str) -> dict[str, Any]:
         return {"method": name}
+
+    @field_validator("set")
+    @classmethod
+    def _our_spelling(cls, table: dict[str, Any], info: ValidationInfo) -> Any:
+        return _plain_keys(table) if info.data.get("method") else table  # a framework has its own
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         _require_one_kind(self, _KEYS_OF_LEARNER, "what learns")
         if self.command and not self.label:
             raise ValueError("a command needs a label.")
+        if self.framework and not self.path:
+            raise ValueError("a framework needs the path of its checkout.")
         return self
 
     @property
     def name(self) -> str:
-        return self.label or plain_label(self.method or "")
+        config = self.config and Path(self.config).stem
+        return self.label or plain_label(self.method or config or self.framework or "")
 
 
 class FeatureSpec(_Table):

@@ -1,0 +1,1 @@
+"""DINOv2-small on CIFAR-100 at 224 pixels."""

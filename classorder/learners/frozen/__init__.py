@@ -1,0 +1,1 @@
+"""Closed-form learners on embeddings: a formula in place of training."""

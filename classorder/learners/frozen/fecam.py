@@ -1,0 +1,83 @@
+"""FeCAM (Goswami et al. 2023): the Mahalanobis distance to each class."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import NonNegativeFloat, PositiveFloat
+from scipy.linalg.blas import dtrmm
+from scipy.linalg.lapack import dpotrf, dtrtri
+
+from ...errors import InputError
+from .classifier import Matrix, PerClass, Scores, Settings, chunks, unit
+
+FOLDS = 10  # the shrinkage depends on every sample, so leaving one out has no formula
+PILOT_SHRINKAGE = 100
+
+
+class FecamSettings(Settings):
+    # The authors' two forms, and PILOT's. `auto` is `resnet` where no feature is negative.
+    form: Literal["auto", "vit", "resnet", "pilot"] = "auto"
+    diagonal: PositiveFloat = 1.0
+    off_diagonal: NonNegativeFloat | None = None  # 1 for `resnet`, and 0 for `vit`
+
+
+class Fecam(PerClass[FecamSettings]):
+    settings_type = FecamSettings
+
+    @cached_property
+    def form(self) -> str:
+        if self.settings.form not in ("auto", "resnet"):
+            return self.settings.form
+        signed = any(self.samples(label).min() < 0 for label in range(len(self.rows)))
+        if signed and self.settings.form == "resnet":
+            raise InputError("form=resnet takes roots, but some features are negative. Use vit.")
+        return "vit" if signed else "resnet"
+
+    def scores(self, seen: Sequence[int], new: Sequence[int], queries: NDArray[Any]) -> Scores:
+        points, scores = self._points(queries), np.empty((len(queries), len(seen)), np.float32)
+        for column, label in enumerate(seen):
+            scores[:, column] = self._closeness(self.samples(label), points)
+        return scores
+
+    def own_scores(self, samples: Matrix) -> Matrix:
+        folds, scores = np.arange(len(samples)) % FOLDS, np.empty(len(samples))
+        for held in (folds == fold for fold in np.unique(folds)):
+            scores[held] = self._closeness(samples[~held], self._points(samples[held]))
+        return scores
+
+    def _points(self, vectors: NDArray[Any]) -> Matrix:
+        return unit(np.sqrt(vectors.clip(0), dtype=float) if self.form == "resnet" else vectors)
+
+    def _closeness(self, samples: Matrix, points: Matrix) -> Matrix:
+        """Minus the squared distance of the points from the class that has these samples."""
+        centre = unit(samples).mean(0) if self.form == "vit" else self._points(samples.mean(0))
+        correlation = self._correlation(samples)
+        factor, singular = dpotrf(correlation, lower=True)
+        if singular or self.form == "pilot":  # PILOT's is always one short of full rank
+            values, axes = np.linalg.eigh(correlation)
+            kept = np.abs(values) > 1e-10 * values[-1]
+            axes, weights = axes[:, kept], 1 / values[kept]
+            return -np.concatenate([((p - centre) @ axes) ** 2 @ weights for p in chunks(points)])
+        inverse = dtrtri(factor, lower=True)[0]
+        whitened = (dtrmm(1.0, inverse, (p - centre).T, lower=True).T for p in chunks(points))
+        return -np.concatenate([np.einsum("ij,ij->i", part, part) for part in whitened])
+
+    def _correlation(self, samples: Matrix) -> Matrix:
+        spread = {"vit": unit, "resnet": np.sqrt, "pilot": np.asarray}[self.form](samples)
+        spread = spread - spread.mean(0)
+        covariance, identity = spread.T @ spread / max(1, len(spread) - 1), np.eye(self.width)
+        if self.form == "pilot":  # it correlates the rows of the matrix, as if they were samples
+            return np.atleast_2d(np.corrcoef(covariance + PILOT_SHRINKAGE * identity))
+        on = covariance.trace() / self.width
+        if on <= 1e-24 * np.square(samples).mean():  # one sample, or copies of it
+            return identity
+        off = (covariance.sum() - covariance.trace()) / max(1, self.width * (self.width - 1))
+        weight = self.settings.off_diagonal
+        off *= float(self.form == "resnet") if weight is None else weight
+        covariance += (self.settings.diagonal * on - off) * identity + off
+        deviations = np.sqrt(covariance.diagonal())
+        correlation: Matrix = covariance / np.outer(deviations, deviations)
+        return correlation

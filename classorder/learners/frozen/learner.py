@@ -1,0 +1,202 @@
+"""A closed-form learner as studies, stress tests and `cil-run` see it."""
+
+import importlib
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import ValidationError
+
+from ...cil.curriculum import Curriculum
+from ...cil.evaluation import Guesses
+from ...cil.registry import CLOSED_FORM, closed_form_name
+from ...cil.result import PhaseResult, RunResult, forgetting
+from ...datasets.dataset import Dataset, SplitName
+from ...datasets.load import load_dataset
+from ...datasets.reference import DatasetRef
+from ...errors import InputError, invalid, some, suggest, unknown
+from ...features.backbone import FrozenBackbone
+from ...files import PathLike
+from ...orders.order import Order
+from ...progress import log
+from ...training.device import choose_device
+from ..identity import Identity
+from ..learner import Learner, Trial
+from ..predictions import UNSEEN, Predictions
+from .classifier import Classifier, Settings
+from .fitted import Fitted, fitted
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Frozen(Learner):
+    """Without a `backbone`, the data set must hold embeddings."""
+
+    method: str
+    dataset: PathLike | DatasetRef | Dataset
+    root: PathLike | None = None
+    backbone: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    download: bool = False
+    skip_unreadable: bool = False
+
+    def __post_init__(self) -> None:
+        if (name := closed_form_name(self.method)) is None:
+            raise unknown("closed-form method", self.method, CLOSED_FORM)
+        object.__setattr__(self, "method", name)
+        if (self.values.image_size or self.values.crop_size) and not self.backbone:
+            raise InputError(f"{name}: image_size and crop_size are a backbone's. Give --backbone.")
+
+    @staticmethod
+    def keys(method: str) -> set[str]:
+        """The settings that a closed-form method takes."""
+        return set(_kind(str(closed_form_name(method))).settings_type.model_fields)
+
+    @property
+    def kind(self) -> type[Classifier[Any]]:
+        return _kind(self.method)
+
+    @property
+    def deterministic(self) -> bool:
+        """Whether the seed changes nothing."""
+        return not self.values.is_random
+
+    @cached_property
+    def values(self) -> Settings:
+        known = self.keys(self.method)
+        for key in self.settings:
+            if key not in known:
+                raise InputError(
+                    f"--set: {key!r} is not a setting of {self.method}, which is not trained."
+                    f"{suggest(key, known)} Its settings are: {', '.join(sorted(known))}."
+                )
+        given = {k: None if str(v).lower() == "none" else v for k, v in self.settings.items()}
+        try:
+            return self.kind.settings_type.model_validate(given)
+        except ValidationError as error:
+            raise invalid(f"The settings of {self.method}", error) from error
+
+    def identity(self, trial: Trial) -> Identity:
+        curriculum = self.curriculum(trial.order, trial.split)
+        return Identity(
+            method=self.method,
+            data=self._fingerprint(curriculum.data),
+            settings=self.values.model_dump(mode="json", exclude_defaults=True),
+            revision=self.kind.revision,
+            seed=trial.seed,
+            split=trial.split,
+            phases=[list(phase) for phase in curriculum.phases],
+            described={"recipe": self._recipe, "dataset": curriculum.data.ref.model_dump()},
+        )
+
+    def run(self, trial: Trial, folder: Path, device: str, shared: Path | None) -> None:
+        curriculum = self.curriculum(trial.order, trial.split)
+        fit = self.fit(trial, device)
+        results, guesses = zip(*_tested(fit, curriculum.phases), strict=True)
+        predicted = np.full((len(results), len(fit.labels)), UNSEEN)
+        arrived = np.array([fit.classes.index(name) for name in curriculum.classes])
+        for phase, guessed in zip(predicted, guesses, strict=True):
+            tested = np.isin(fit.labels, arrived[: int(guessed.labels.max()) + 1])
+            phase[tested] = arrived[guessed.best[:, 0].numpy()]
+        Predictions(fit.classes, fit.labels, predicted).save(folder)
+        RunResult(
+            method=self.method,
+            seed=trial.seed,
+            split=trial.split,
+            dataset=curriculum.data.ref,
+            order_id=Order(curriculum.phases).id,
+            recipe=self._recipe,
+            phases=results,
+            final_accuracy=results[-1].accuracy,
+            average_accuracy=fmean(phase.accuracy for phase in results),
+            forgetting=forgetting([phase.phase_accuracies for phase in results]),
+            confusion=guesses[-1].confusion(curriculum.classes),
+        ).save(folder / "result.json")
+
+    def curriculum(self, order: Order, split: SplitName = "test") -> Curriculum:
+        """The order joined to the data as it is given: images, or embeddings."""
+        return Curriculum(order, self._val if split == "val" else self._given, self.values.shots)
+
+    def fit(self, trial: Trial, device: str) -> Fitted:
+        """The classifier for the trial's classes. Images that are not cached are embedded here."""
+        curriculum = self.curriculum(trial.order, trial.split)
+
+        def embeddings() -> Dataset:
+            if self.network is None:
+                return curriculum.data
+            embedded = self.network.embedded(self._given, choose_device(device))
+            return load_dataset(embedded, split=trial.split)
+
+        seed = 0 if self.deterministic else trial.seed
+        data = self._fingerprint(curriculum.data)
+        return fitted(self.kind, self.values, curriculum, seed, data, embeddings)
+
+    @cached_property
+    def network(self) -> FrozenBackbone | None:
+        if not self.backbone:
+            return None
+        return FrozenBackbone.named(self.backbone, self.values.image_size, self.values.crop_size)
+
+    @property
+    def _recipe(self) -> dict[str, Any]:
+        backbone = self.network and self.network.model.name
+        return {"backbone": backbone, **self.values.model_dump(mode="json")}
+
+    @cached_property
+    def _given(self) -> Dataset:
+        loading: Any = {"download": self.download, "skip_unreadable": self.skip_unreadable}
+        if self.network is not None:
+            return self.network.images(self.dataset, self.root, **loading)
+        data = load_dataset(self.dataset, self.root, **loading)
+        if not data.is_embeddings:
+            raise InputError(
+                f"{self.method} works on embeddings, and {data.ref.name} holds images. Give "
+                "--backbone, such as facebook/dinov2-small, or embeddings as --dataset."
+            )
+        return data
+
+    @cached_property
+    def _val(self) -> Dataset:
+        return load_dataset(self._given, split="val")
+
+    def _fingerprint(self, data: Dataset) -> str:
+        return data.fingerprint if self.network is None else self.network.fingerprint_of(data)
+
+
+def _kind(name: str) -> type[Classifier[Any]]:
+    kind: type[Classifier[Any]]
+    kind = getattr(importlib.import_module(f".{name}", __package__), name.title())
+    return kind
+
+
+def _tested(fit: Fitted, phases: Sequence[Sequence[str]]) -> Iterator[tuple[PhaseResult, Guesses]]:
+    label_of = {name: label for label, name in enumerate(fit.classes)}
+    arrived = [label_of[name] for phase in phases for name in phase]
+    position_of, count = np.argsort(arrived), 0
+    for number, names in enumerate(phases, 1):
+        started, count = time.perf_counter(), count + len(names)
+        seen, new = np.sort(arrived[:count]), arrived[count - len(names) : count]
+        scores = fit.test_scores(seen.tolist(), new)
+        best = np.empty((len(scores), min(5, count)), np.int64)
+        for rank in best.T:  # one by one, so that ties go to the lowest label in every order
+            rank[:] = scores.argmax(1)
+            scores[np.arange(len(scores)), rank] = -np.inf
+        labels = position_of[fit.labels[np.isin(fit.labels, seen)]]
+        guesses = Guesses(torch.from_numpy(labels), torch.from_numpy(position_of[seen[best]]))
+        result = PhaseResult(
+            classes=tuple(names),
+            train_images=len(fit.classifier.labels(new)),
+            seconds=round(time.perf_counter() - started, 3),
+            device="cpu",
+            compiled=False,
+            bfloat16=False,
+            **guesses.metrics(phases[:number]),
+        )
+        told = some(names, 10)
+        log.info("Phase %d of %d: %.2f%%, with %s new", number, len(phases), result.accuracy, told)
+        yield result, guesses

@@ -1,0 +1,97 @@
+"""Ridge regression to one-hot targets, as in ACIL (Zhuang et al. 2022)."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, PositiveFloat
+from scipy.linalg import cho_solve, solve_triangular
+
+from .classifier import Classifier, Matrix, Scores, Settings, chunks
+from .sums import Scatter, cholesky
+
+Width = Annotated[int, Field(ge=1, le=20_000)]  # 20,000 takes two matrices of 3.2 GB
+
+
+class WidenedSettings(Settings):
+    width: Width | None = None  # of the random ReLU features; None: the embeddings as they are
+
+    @property
+    def is_random(self) -> bool:
+        return self.width is not None
+
+
+class RidgeSettings(WidenedSettings):
+    ridge: PositiveFloat = 0.1
+
+
+class Ridge(Classifier[Any]):
+    """With fewer samples than features, it solves the smaller system of the samples' products."""
+
+    settings_type: type[Settings] = RidgeSettings  # type: ignore[misc]
+
+    def penalty(self, new: Sequence[int]) -> float:
+        return float(self.settings.ridge)
+
+    def scores(self, seen: Sequence[int], new: Sequence[int], queries: NDArray[Any]) -> Scores:
+        weights = self._weights(tuple(seen), tuple(new))
+        return np.concatenate(
+            [self.widened(p) @ weights for p in chunks(queries)], dtype=np.float32
+        )
+
+    def left_out(self, seen: Sequence[int], classes: Sequence[int]) -> Scores:
+        """By the residuals over one minus the leverages (Allen's PRESS)."""
+        weights, factor = self._solved(seen, self.penalty(seen))
+        targets = self.targets(classes, seen)
+        if len(factor) < self.features:
+            inverse = cho_solve((factor, True), np.eye(len(factor)), check_finite=False)
+            misses = inverse @ self.targets(seen, seen) / inverse.diagonal()[:, None]
+            return (targets - misses[np.isin(self.labels(seen), classes)]).astype(np.float32)
+        for part, wanted in zip(chunks(self.samples(*classes)), chunks(targets), strict=True):
+            part = self.widened(part)
+            whitened = solve_triangular(factor, part.T, lower=True, check_finite=False)
+            leverages = np.einsum("ij,ij->j", whitened, whitened)
+            wanted -= (wanted - part @ weights) / (1 - leverages)[:, None]
+        return targets.astype(np.float32)
+
+    @property
+    def features(self) -> int:
+        return int(self.settings.width or self.width)
+
+    @cached_property
+    def projection(self) -> Matrix:
+        random = np.random.default_rng([self.seed % 2**64, 0])
+        return random.standard_normal((self.width, self.features))
+
+    def widened(self, vectors: NDArray[Any]) -> Matrix:
+        vectors = np.asarray(vectors, np.float64)
+        return (vectors @ self.projection).clip(0) if self.settings.width else vectors
+
+    def targets(self, classes: Sequence[int], seen: Sequence[int]) -> Matrix:
+        one_hot: Matrix = (self.labels(classes)[:, None] == np.array(seen)).astype(np.float64)
+        return one_hot
+
+    @cached_property
+    def _weights(self) -> Callable[[tuple[int, ...], tuple[int, ...]], Matrix]:
+        """The last ones are kept, since a loaded model is asked batch by batch."""
+        return lru_cache(1)(lambda seen, new: self._solved(seen, self.penalty(new))[0])
+
+    @cached_property
+    def _totals(self) -> Matrix:
+        classes = range(len(self.rows))
+        return np.array([self.widened(self.samples(label)).sum(0) for label in classes])
+
+    @cached_property
+    def _scatter(self) -> Scatter:
+        return Scatter(lambda c: self.widened(self.samples(c)), self.features, len(self.rows))
+
+    def _solved(self, seen: Sequence[int], penalty: float) -> tuple[Matrix, Matrix]:
+        """The weights, and the Cholesky factor of the system that gave them."""
+        if len(self.labels(seen)) < self.features:
+            samples = self.widened(self.samples(*seen))
+            factor = cholesky(samples @ samples.T, penalty, "ridge")
+            return samples.T @ cho_solve((factor, True), self.targets(seen, seen)), factor
+        factor = cholesky(self._scatter.of(seen), penalty, "ridge")
+        return cho_solve((factor, True), self._totals[list(seen)].T, check_finite=False), factor

@@ -1,0 +1,271 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from classorder import ClassStatistics, InputError, Order, load_model, run_order
+from classorder.cli.cil_run import app as cil_run
+from classorder.datasets.load import load_dataset
+from classorder.features import store
+from classorder.features.backbone import FrozenBackbone
+from classorder.features.training_data import training_data
+from classorder.learners.learner import Trial
+from classorder.learners.single import method_learner
+from classorder.training.recipe import load_recipe
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(autouse=True)
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("CLASSORDER_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def embedded_blocks(monkeypatch):
+    """The size of each block that any backbone embeds. A None put in first makes the third fail."""
+    blocks, start = [], FrozenBackbone.start
+
+    def counting(self, device):
+        embed, width = start(self, device)
+
+        def counted(stored):
+            if blocks[:1] == [None] and len(blocks) == 3:
+                raise KeyboardInterrupt
+            blocks.append(len(stored))
+            return embed(stored)
+
+        return counted, width
+
+    monkeypatch.setattr(FrozenBackbone, "start", counting)
+    return blocks
+
+
+def embeddings(folder, **sizes):
+    backbone = FrozenBackbone.named(str(folder), **sizes)
+    return np.array(backbone.embedded(backbone.images("images.json", None), CPU).train.inputs)
+
+
+def run(**options):
+    return run_order(
+        Order.load("order.json"), **{"dataset": "images.json", "device": "cpu"} | options
+    )
+
+
+def test_a_timm_model_sees_what_its_own_transform_gives(images, timm_folder):
+    import timm
+
+    model = timm.create_model(f"local-dir:{timm_folder}", pretrained=True, num_classes=0).eval()
+    transform = timm.data.create_transform(**timm.data.resolve_data_config({}, model=model))
+    expected = model(torch.stack([transform(Image.fromarray(image)) for image in images[:80]]))
+    np.testing.assert_allclose(embeddings(timm_folder), expected.detach(), atol=0.01)
+
+
+def test_a_transformers_model_gives_what_its_own_classifier_reads(images, transformers_folder):
+    from transformers import AutoImageProcessor, ViTForImageClassification
+
+    model = ViTForImageClassification.from_pretrained(transformers_folder)
+    model.classifier = torch.nn.Identity()
+    pictures = [Image.fromarray(image) for image in images[:80]]
+    inputs = AutoImageProcessor.from_pretrained(transformers_folder)(pictures, return_tensors="pt")
+    expected = model(**inputs).logits.detach()
+    np.testing.assert_allclose(embeddings(transformers_folder), expected, atol=0.01)
+    assert embeddings(transformers_folder, image_size=24).shape == (80, 12)
+
+
+def test_a_timm_proxy_sees_the_whole_image(images, timm_folder, classorder):
+    classorder("features", "--dataset", "images.json", "--proxy", f"pretrained:{timm_folder}")
+    network, inputs = FrozenBackbone.named(str(timm_folder)).model.network()[0], images[:80:4] / 255
+    inputs = torch.tensor((inputs - [0.5, 0.4, 0.3]) / [0.5, 0.25, 0.2]).permute(0, 3, 1, 2).float()
+    expected = network.eval()(torch.nn.functional.interpolate(inputs, 32, mode="bicubic")).mean(0)
+    np.testing.assert_allclose(
+        ClassStatistics.load("stats.npz").means[0], expected.detach(), atol=1e-4
+    )
+
+
+def test_every_command_shares_one_embedding(images, timm_folder, classorder, embedded_blocks):
+    sizes, copy = {"image_size": 16}, shutil.copytree(timm_folder, "copy")
+    learner = method_learner(
+        method="wa", dataset="images.json", backbone=copy, settings=sizes | {"freeze": True}
+    )
+    learner.identity(Trial(Order.load("order.json"), 0, "val"))
+    assert embedded_blocks == []
+    run(method="ncm", backbone=timm_folder, settings=sizes)
+    run(method="slda", backbone=copy, settings=sizes, split="val")
+    run(method="wa", backbone=copy, settings=sizes | {"freeze": True, "epochs": 1}, split="val")
+    proxy = ["--proxy", "pretrained:copy", "--set", "image_size=16"]
+    classorder("features", "--dataset", "images.json", *proxy)
+    assert embedded_blocks == [80, 20]
+    run(method="ncm", backbone=timm_folder)
+    assert embedded_blocks == [80, 20] * 2
+
+
+def test_an_interrupted_embedding_resumes(images, timm_folder, embedded_blocks, monkeypatch):
+    monkeypatch.setattr(store, "BLOCK", 24)
+    expected = embeddings(timm_folder)
+    shutil.rmtree("cache/embeddings")
+    embedded_blocks[:] = [None]
+    with pytest.raises(KeyboardInterrupt):
+        embeddings(timm_folder)
+    with next(Path("cache").rglob("vectors")).open("ab") as file:
+        file.write(b"half a block" * 100)
+    embedded_blocks.clear()
+    np.testing.assert_array_equal(embeddings(timm_folder), expected)
+    assert embedded_blocks == [24, 8, 20]
+
+
+@pytest.mark.parametrize("method", ["ncm", "wa"])
+def test_other_weights_under_the_same_name_are_another_run(images, timm_folder, method):
+    from safetensors.torch import load_file, save_file
+
+    def identity():
+        learner = method_learner(method=method, dataset="images.json", backbone="copy", settings={})
+        return learner.identity(Trial(Order.load("order.json"), 0))
+
+    shutil.copytree(timm_folder, "copy")
+    before, weights = identity(), load_file(timm_folder / "model.safetensors")
+    assert identity() == before
+    save_file(weights | {"norm.bias": weights["norm.bias"] + 1}, "copy/model.safetensors")
+    assert identity().difference(before) == "other data"
+
+
+@pytest.mark.parametrize("method", ["wa", "icarl", "lucir"])
+def test_freeze_equals_training_on_the_saved_embeddings(images, timm_folder, classorder, method):
+    proxy = ["--proxy", f"pretrained:{timm_folder}", "--set", "crop_size=32"]
+    classorder("features", "--dataset", "images.json", *proxy, "--save-embeddings", "e.npz")
+    frozen = run(method=method, backbone=timm_folder, settings={"freeze": True, "epochs": 2})
+    saved = run(method=method, dataset="e.npz", settings={"epochs": 2})
+    assert frozen.confusion == saved.confusion
+
+
+@pytest.mark.parametrize(
+    ("method", "settings"),
+    [("wa", {"epochs": 2}), ("wa", {"epochs": 2, "freeze": True}), ("fecam", {"shots": 5})],
+)
+def test_a_loaded_model_predicts_as_it_was_tested(images, timm_folder, method, settings):
+    result = run(method=method, backbone=timm_folder, settings=settings, out="run")
+    guesses = load_model("run", device="cpu").predict(images[80:])
+    confusion = {name: {} for name in "abcd"}
+    for name, guess in zip("abcd" * 5, guesses, strict=True):
+        confusion[name][guess] = confusion[name].get(guess, 0) + 1
+    assert confusion == result.confusion
+    assert set(load_model("run", phase=1, device="cpu").predict(images)) <= {"a", "c"}
+
+
+def followed(network, recipe=None, dataset="images.json", **settings):
+    values = load_recipe(recipe, settings | {"network": f"pretrained:{network}"})
+    values, data = training_data(values, settings, dataset, None, device=CPU)
+    return values, data.train.inputs.shape[1]
+
+
+def test_a_trained_network_brings_its_own_normalisation_and_size(images, timm_folder):
+    values, side = followed(timm_folder, "cifar100-resnet32")
+    assert (values.mean, values.std) == ((127.5, 102, 76.5), (127.5, 63.75, 51))
+    assert (side, values.input_size) == (8, 32)
+    values, side = followed(timm_folder, mean=[1, 2, 3], image_size=16)
+    assert (values.mean, values.std[0], values.input_size, side) == ((1, 2, 3), 127.5, None, 16)
+
+
+def test_large_images_are_decoded_at_the_size_of_the_network(images):
+    np.savez("large.npz", images=np.zeros((10, 100, 100, 3), np.uint8), labels=["a", "b"] * 5)
+    values, side = followed("resnet18", dataset="large.npz")
+    assert (side, values.image_size, values.input_size) == (224, 224, None)
+    # Release 0.1 decoded them at 64, and its run is found by that.
+    learner = method_learner(method="wa", dataset="large.npz", backbone="resnet18", settings={})
+    released = learner.identity(Trial(Order([["a"], ["b"]]), 0)).released.described
+    assert released["data"] == load_dataset("large.npz").fingerprint
+    assert (released["input_shape"], released["recipe"]["image_size"]) == ([64, 64, 3], None)
+
+
+def test_the_recipes_of_the_papers_are_followed_as_written(images):
+    assert followed("resnet18.a1_in1k", "cub200")[0] == load_recipe("cub200")
+
+
+def test_a_study_passes_its_feature_settings_and_finds_a_folder_beside_it(
+    images, timm_folder, classorder, embedded_blocks
+):
+    shutil.copytree(timm_folder, "plans/net")
+    Path("plans/s.toml").write_text(
+        'dataset = "../images.json"\nper_phase = 2\nset = { image_size = 16 }\n'
+        'methods = [{ method = "ncm", backbone = "net" }]\n'
+        'orders = [{ solver = "greedy", metric = "cosine", proxy = "pretrained:net" }]\n'
+        "[features]\nset = { image_size = 16 }\n"
+    )
+    classorder("study", "plans/s.toml", "--out", "out")
+    assert ClassStatistics.load(next(Path("out").rglob("stats-*.npz"))).settings["network"][
+        "input_size"
+    ] == [16, 16]
+    assert embedded_blocks == [80, 20]
+
+
+def test_cil_run_prints_a_result(images, timm_folder):
+    from typer.testing import CliRunner
+
+    line = (
+        f"--order order.json --dataset images.json --method ridge --backbone {timm_folder} --json"
+    )
+    result = json.loads(CliRunner().invoke(cil_run, line.split(), catch_exceptions=False).stdout)
+    assert (result["method"], result["recipe"]["backbone"]) == ("ridge", str(timm_folder))
+    assert len(list(Path("runs").glob("ridge-seed0-*/predictions.npz"))) == 1
+
+
+def pickled(folder):
+    (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
+
+
+def configured(**keys):
+    def edit(folder):
+        config = json.loads((folder / "config.json").read_text())
+        (folder / "config.json").write_text(json.dumps(config | keys))
+
+    return edit
+
+
+@pytest.mark.parametrize(
+    ("library", "damage", "message"),
+    [
+        ("timm", pickled, "Pickled weights"),
+        ("transformers", pickled, "Pickled weights"),
+        ("transformers", configured(auto_map={"AutoModel": "net.Net"}), "code of its own"),
+        ("transformers", configured(num_hidden_layers=2), "its weights lack"),
+        ("transformers", configured(model_type="newer"), "cannot serve as an image backbone"),
+        ("transformers", lambda f: (f / "preprocessor_config.json").unlink(), "image processor"),
+        ("timm", configured(model_args={"checkpoint_path": "x.pth"}), "could not build"),
+        ("timm", lambda f: (f / "model.safetensors").write_text("cut"), "could not build"),
+        ("timm", lambda f: (f / "config.json").unlink(), "has no config.json"),
+        ("timm", shutil.rmtree, "is not a folder"),
+    ],
+)
+def test_a_model_that_cannot_be_trusted_is_refused(images, request, library, damage, message):
+    damage(Path(shutil.copytree(request.getfixturevalue(f"{library}_folder"), "copy")))
+    with pytest.raises(InputError, match=message):
+        run(method="ncm", backbone="./copy")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"method": "ncm", "backbone": "resnet18.a1_in1"}, "Did you mean 'resnet18.a1_in1k'"),
+        ({"method": "wa", "settings": {"freeze": True}}, "freeze=true needs a pretrained network"),
+        ({"method": "ncm", "backbone": "resnet18", "dataset": "toy.npz"}, "holds embeddings"),
+        ({"backbone": "resnet18", "settings": {"network": "quick"}}, "Give one of them"),
+    ],
+)
+def test_a_backbone_that_makes_no_sense_is_refused(images, options, message):
+    with pytest.raises(InputError, match=message):
+        run(**options)
+
+
+@pytest.mark.parametrize(("proxy", "warns"), [("supervised", True), ("rotation", False)])
+def test_embeddings_that_saw_every_label_say_so(images, classorder, caplog, proxy, warns):
+    line = f"features --dataset images.json --proxy {proxy} --epochs 1 --save-embeddings e.npz"
+    classorder(*line.split())
+    assert json.loads(str(np.load("e.npz")["meta"]))["origin"]["saw_labels"] == warns
+    for method, settings in ("ncm", {}), ("wa", {"epochs": 1}):
+        shutil.copy("e.npz", f"{method}.npz")
+        run(method=method, dataset=f"{method}.npz", settings=settings)
+        assert (f"{method}.npz: these embeddings" in caplog.text) == warns
