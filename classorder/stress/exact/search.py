@@ -1,0 +1,188 @@
+"""A stress test's search, and its shuffles, for closed-form learners."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from pathlib import Path
+
+import numpy as np
+
+from ...datasets.names import match_names
+from ...learners.frozen.classifier import PerClass
+from ...learners.frozen.learner import Frozen
+from ...learners.learner import Learner, Trial
+from ...orders.constraints.space import OrderSpace
+from ...orders.objectives import Floats, Ints
+from ...orders.order import Order
+from ...orders.phases import cut
+from ..intervals import all_equal
+from ..question import Extremes, Question
+from .annealing import anneal
+from .evaluation import Evaluation
+from .rivals import Loss, losses
+
+SHUFFLES = 10_000
+FEWEST_SHUFFLES = 20
+ALWAYS_SOLVED = 8  # classes, of which every set is solved whatever it takes
+MOST_WORK = 2e12  # operations on solves, for the search and again for the shuffles: about a minute
+
+
+def exact_search(
+    question: Question,
+    learner: Learner,
+    baseline: Learner | None,
+    device: str,
+    shared: Path | None = None,
+) -> "ExactSearch | None":
+    """None where the orders must be tried by runs. Nothing is computed here."""
+    given = [learner] if baseline is None else [learner, baseline]
+    frozen = tuple(one for one in given if isinstance(one, Frozen) and not one.values.shots)
+    if len(frozen) < len(given):
+        return None
+    search = ExactSearch(question, frozen, device)
+    return None if question.measure == "final_accuracy" and not search.deterministic else search
+
+
+@dataclass(frozen=True)
+class ExactSearch:
+    question: Question
+    learners: tuple[Frozen, ...]  # the learner, and its baseline if it has one
+    device: str
+
+    @property
+    def deterministic(self) -> bool:
+        return all(learner.deterministic for learner in self.learners)
+
+    @property
+    def description(self) -> str:
+        how = (
+            "Every order was evaluated" if self._space.listed is not None else "Annealing searched"
+        )
+        scores = "on the training samples, each scored by a model that had not seen it"
+        proxy = "" if self._is_exact else " That model had all classes, in every phase."
+        return f"{how} {scores}.{proxy}"
+
+    @cached_property
+    def default_shuffles(self) -> int:
+        """As many as can be evaluated in about a minute, or 0 if each is worth a run of its own."""
+        if not self.deterministic:
+            return 0
+        every_set, one_order = self._solve_work(on_test=True)
+        if every_set <= MOST_WORK or len(self._space.classes) <= ALWAYS_SOLVED:
+            return SHUFFLES
+        affordable = min(SHUFFLES, int(float(f"{MOST_WORK / one_order:.1g}")))
+        return affordable if affordable >= FEWEST_SHUFFLES else 0
+
+    def extremes(self, seed: int) -> Extremes:
+        """Chosen on the training samples alone."""
+        space, parts = self._space, self._evaluations(seed, on_test=False)
+        is_flat = self.question.measure == "final_accuracy"  # all orders end with the same model
+        listed = space.shuffles(1, seed) if is_flat else space.listed
+        if listed is not None and self._is_exact:
+            orders, found = listed, _loss(parts, listed)
+        else:
+            rivals = parts[0].rivals
+            rivals = rivals.minus(parts[1].rivals) if len(parts) > 1 else rivals
+            if (orders := listed) is None:  # type: ignore[assignment]
+                orders = np.array([anneal(rivals, self._loss, space, s, seed) for s in (-1, 1)])
+            found = losses(rivals, self._loss, orders.astype(np.int64))
+        worst, best = int(found.argmax()), int(found.argmin())
+        values, is_proved = self._values(found), is_flat or (listed is not None and self._is_exact)
+        return Extremes(
+            worst=self.question.order(space.names(orders[worst])),
+            best=self.question.order(space.names(orders[best])),
+            worst_predicted=float(values[worst]),
+            best_predicted=float(values[best]),
+            worst_optimal=is_proved,
+            best_optimal=is_proved,
+            identical=is_flat or self._is_flat_on_test(),
+        )
+
+    def on_test(self, orders: Sequence[Order], seed: int) -> Floats:
+        classes, phases = (
+            self._space.classes,
+            np.empty((len(orders), len(self._space.classes)), int),
+        )
+        row_of = {name: row for row, name in enumerate(classes)}
+        for phase, order in zip(phases, orders, strict=True):
+            rows = [row_of[name] for name in match_names(order.classes, classes, "The order")]
+            phase[rows] = np.repeat(np.arange(len(order.sizes)), order.sizes)
+        return self._values(_loss(self._evaluations(seed, on_test=True), phases))
+
+    def shuffles(self, count: int, draw_seed: int, seed: int) -> Floats:
+        """The values on the test split of shuffles that obey the constraints."""
+        orders = self._space.shuffles(count, draw_seed)
+        return self._values(_loss(self._evaluations(seed, on_test=True), orders))
+
+    @cached_property
+    def _any_order(self) -> Order:
+        return self.question.order(cut(list(self.question.classes), self.question.sizes))
+
+    @cached_property
+    def _space(self) -> OrderSpace:
+        """Its rows are the classes as the classifiers number them."""
+        question, known = self.question, self.learners[0].curriculum(self._any_order).data.classes
+        label_of = {name: label for label, name in enumerate(known)}
+        labels = [label_of[name] for name in match_names(question.classes, known, "The classes")]
+        classes = [name for _, name in sorted(zip(labels, question.classes, strict=True))]
+        return OrderSpace(classes, question.sizes, question.constraints)
+
+    @property
+    def _loss(self) -> Loss:
+        return Loss.of(self.question.measure, len(self.question.sizes))
+
+    @cached_property
+    def _made(self) -> dict[tuple[int, bool], list[Evaluation]]:
+        return {}
+
+    def _evaluations(self, seed: int, *, on_test: bool) -> list[Evaluation]:
+        key = (0 if self.deterministic else seed, on_test)
+        if key not in self._made:
+            if not self.deterministic:
+                self._made.clear()
+            trial = Trial(self._any_order, key[0])
+            fits = [learner.fit(trial, self.device) for learner in self.learners]
+            self._made[key] = [Evaluation(fit, self._loss, on_test) for fit in fits]
+        return self._made[key]
+
+    @cached_property
+    def _is_exact(self) -> bool:
+        """Whether the search evaluates orders exactly."""
+        if all(issubclass(learner.kind, PerClass) for learner in self.learners):
+            return True
+        if not self.deterministic or self._space.listed is None:
+            return False
+        few = len(self._space.classes) <= ALWAYS_SOLVED
+        return few or self._solve_work(on_test=False)[0] <= MOST_WORK
+
+    def _solve_work(self, *, on_test: bool) -> tuple[float, float]:
+        """Of the solves for every set of classes that an order can reach, and for one order."""
+        parts = [part for part in self._evaluations(0, on_test=on_test) if not part.is_per_class]
+        seen, classes = list(accumulate(self.question.sizes)), len(self.question.classes)
+        work = [sum(part.solve_work(count) for part in parts) for count in seen]
+        sets = [min(math.comb(classes, count), 10**18) for count in seen]
+        return float(np.dot(np.array(sets, float), work)), sum(work)
+
+    def _is_flat_on_test(self) -> bool:
+        if not self.deterministic or not self._is_exact:
+            return False
+        parts = self._evaluations(0, on_test=True)
+        if self._space.listed is not None:
+            return all_equal(self._values(_loss(parts, self._space.listed)).tolist())
+        first, last = parts[0].rivals, parts[-1].rivals
+        if len(parts) == 1:
+            return not len(first.used)
+        return np.array_equal(first.beats, last.beats) and np.array_equal(first.owner, last.owner)
+
+    def _values(self, found: Floats) -> Floats:
+        if len(self.learners) > 1:
+            return -100 * found + 0.0
+        return 100 * (found if self.question.measure == "forgetting" else 1 - found)
+
+
+def _loss(parts: Sequence[Evaluation], orders: Ints) -> Floats:
+    """The learner's, less its baseline's."""
+    own, *baseline = (part.losses(orders) for part in parts)
+    return own - baseline[0] if baseline else own

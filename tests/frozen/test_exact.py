@@ -1,0 +1,147 @@
+from dataclasses import replace
+from functools import cache
+
+import formulas
+import numpy as np
+import pytest
+from formulas import blobs
+
+from classorder import Constraints, run_order
+from classorder.learners.frozen.learner import Frozen
+from classorder.learners.trained import Trained
+from classorder.orders.constraints.space import OrderSpace
+from classorder.stress.exact import evaluation
+from classorder.stress.exact.search import exact_search
+from classorder.stress.question import Question
+
+METHODS = ["ncm", "ridge", "slda", "fecam"]
+
+
+def search_of(data, sizes, method="ncm", baseline=None, settings=None, **asked):
+    question = Question(None, data.classes[::-1], sizes, gain=bool(baseline), **asked)
+    learner = Frozen(method=method, dataset=data, settings=settings or {})
+    return exact_search(
+        question, learner, baseline and Frozen(method=baseline, dataset=data), "cpu"
+    )
+
+
+def phases_of(order, data):
+    phase_of = {name: number for number, names in enumerate(order.phases) for name in names}
+    return tuple(phase_of[name] for name in data.classes)
+
+
+def brute_force(data, sizes, method):
+    """Every order's measures on the training samples, refitting without each in turn."""
+    x, y = data.train.inputs.astype(float), data.train.labels
+    formula, counts = getattr(formulas, method), np.bincount(y)
+    whole = formulas.left_out(formula, x, y) if method in ("ncm", "fecam") else None
+
+    @cache
+    def right_of(seen):
+        rows = np.isin(y, seen)
+        own = whole is not None
+        scores = whole[rows][:, seen] if own else formulas.left_out(formula, x[rows], y[rows])
+        hits = np.array(seen)[scores.argmax(1)] == y[rows]
+        return np.bincount(y[rows][hits], minlength=len(counts))
+
+    orders = formulas.every_order(sizes)
+    return {phase: formulas.measures(right_of, counts, phase) for phase in orders}
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("sizes", [(2, 2, 2), (2, 5, 1)])
+def test_small_cases_equal_brute_force(method, sizes):
+    data = blobs(sum(sizes), (5, 4, 7, 6, 4, 5, 6, 5)[: sum(sizes)], width=4)
+    table = brute_force(data, sizes, method)
+    for measure, sign in ("average_accuracy", 1), ("forgetting", -1):
+        found = search_of(data, sizes, method, measure=measure).extremes(0)
+        values = sorted((row[measure] for row in table.values()), key=lambda value: sign * value)
+        assert values[0] != pytest.approx(values[-1])
+        assert (found.worst_predicted, found.best_predicted) == pytest.approx(
+            (values[0], values[-1])
+        )
+        assert table[phases_of(found.worst, data)][measure] == pytest.approx(values[0])
+        assert table[phases_of(found.best, data)][measure] == pytest.approx(values[-1])
+        assert found.worst_optimal and found.best_optimal and not found.identical
+
+
+@pytest.mark.parametrize("measure", ["average_accuracy", "final_accuracy", "forgetting"])
+@pytest.mark.parametrize(
+    ("method", "baseline"), [*((m, None) for m in METHODS), ("fecam", "ncm"), ("ncm", "slda")]
+)
+def test_values_on_test_equal_real_runs(method, baseline, measure):
+    data = blobs(7, test_count=150)  # the wrong samples of a class fill several words
+    search = search_of(data, (3, 1, 1, 2), method, baseline, measure=measure)
+    orders = [search.question.shuffle(seed) for seed in range(2)]
+    names = filter(None, (method, baseline))
+    runs = zip(
+        *([run_order(o, dataset=data, method=name) for o in orders] for name in names), strict=True
+    )
+    assert search.on_test(orders, 0) == pytest.approx([search.question.value(*run) for run in runs])
+
+
+@pytest.mark.parametrize("measure", ["average_accuracy", "forgetting"])
+@pytest.mark.parametrize("baseline", [None, "fecam"])
+def test_annealing_finds_what_enumeration_proves_under_constraints(monkeypatch, baseline, measure):
+    rules = Constraints(
+        together=[["a", "b"]], apart=[["c", "d"]], before=[["e", "f"]], pins={"g": [2, 3]}
+    )
+    options = {"baseline": baseline, "measure": measure, "constraints": rules}
+    proved = search_of(blobs(9, 30), (3, 2, 2, 2), **options).extremes(0)
+    monkeypatch.setattr(OrderSpace, "listed", None)
+    monkeypatch.setattr(evaluation, "SCORES_AT_ONCE", 1000)
+    found = search_of(blobs(9, 30), (3, 2, 2, 2), **options).extremes(0)
+    assert found.worst_predicted == pytest.approx(proved.worst_predicted)
+    assert found.best_predicted == pytest.approx(proved.best_predicted)
+    assert proved.worst_optimal and not found.worst_optimal and not found.best_optimal
+    assert rules.broken_by(found.worst) == rules.broken_by(found.best) == []
+
+
+def test_the_search_never_reads_the_test_split():
+    data = blobs(14)
+    mixed = replace(data.test, inputs=data.test.inputs[::-1])
+    other = replace(data, test=mixed, fingerprint="other test samples")
+    assert search_of(data, (2,) * 7).extremes(3) == search_of(other, (2,) * 7).extremes(3)
+
+
+@pytest.mark.parametrize(
+    ("method", "settings", "shuffles"),
+    [("ncm", {}, 10_000), ("slda", {}, 10_000), ("ranpac", {"width": 30}, 0)],
+)
+def test_large_cases_pass_every_shuffle_on_test(method, settings, shuffles):
+    search = search_of(blobs(20, 80, test_count=80), (5,) * 4, method, settings=settings)
+    found, values = search.extremes(0), search.shuffles(30, 1, 5)
+    worst, best = search.on_test([found.worst, found.best], 5)
+    assert worst < values.min() < values.max() < best
+    assert not found.best_optimal and search.default_shuffles == shuffles
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"measure": "final_accuracy"},
+        {"measure": "final_accuracy", "method": "ridge"},
+        {"baseline": "ncm"},
+        {"spread": 0.001},
+    ],
+)
+@pytest.mark.parametrize("sizes", [(2, 2), (5, 5, 5)])
+def test_it_says_when_every_order_is_alike(options, sizes):
+    asked = {key: value for key, value in options.items() if key != "spread"}
+    search = search_of(blobs(sum(sizes), spread=options.get("spread", 1)), sizes, **asked)
+    assert search.extremes(0).identical
+    assert np.ptp(search.shuffles(50, 0, 0)) < 1e-9
+
+
+def test_no_error_in_training_is_not_taken_for_identical():
+    data = replace(blobs(4, spread=0.001), test=blobs(4, spread=2).test, fingerprint="hard test")
+    assert not search_of(data, (2, 2)).extremes(0).identical
+
+
+def test_other_learners_have_no_exact_search():
+    data, question = blobs(4), Question(None, tuple("abcd"), (2, 2))
+    ncm, trained = Frozen(method="ncm", dataset=data), Trained(method="wa", dataset=data)
+    assert exact_search(question, trained, None, "cpu") is None
+    assert exact_search(question, ncm, trained, "cpu") is None
+    assert search_of(data, (2, 2), settings={"shots": 3}) is None
+    assert search_of(data, (2, 2), "ranpac", measure="final_accuracy") is None
