@@ -76,9 +76,9 @@ def _load(
     side = image_size or (None if found.downsampled else manifest.image_size)
     train, test, fingerprint = stored(found, manifest, side=side, skip_unreadable=skip_unreadable)
     require_every_class(found.location, manifest.classes, training=train, test=test)
-    val = found.val and partial(
-        _stored_val, found.val, manifest, train.inputs.shape[1], skip_unreadable
-    )
+    side, val = train.inputs.shape[1], None
+    if found.val is not None:
+        val = partial(_stored_val, found.val, manifest, side, skip_unreadable)
     return Dataset(ref, manifest.classes, train, test, fingerprint, manifest.flip, own_val=val)
 
 

@@ -45,6 +45,7 @@ def manifest(folder, **keys):
         ("t.csv", "path,label,box1,box2,box3,box4", "{file},{name},0.{k}5,2,30,2{k}"),
         ("t.csv", "id;name;species;kfold", "{k};{file};{name};{fold}"),
         ("t.csv", "mask,image,class,width", "m{k}.png,{file},{name},4"),
+        ("t.csv", "photo,label,group,title", "{file},{name},{fold},Picture {k}"),
         ("t.csv", "", "{file},{name}"),
         ("t.txt", "", "{file} {id}"),
         ("t.txt", "My list\n\n# path and name", "{file} {name}"),

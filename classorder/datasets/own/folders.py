@@ -60,7 +60,7 @@ def source(folder: Path, manifest: Manifest) -> Source:
     def samples(parents: dict[str | None, Path]) -> Iterator[Sample]:
         return chain.from_iterable(class_samples(p, manifest, s) for s, p in parents.items())
 
-    own_val = val and Source(val, lambda: samples({TEST: val}))
+    own_val = Source(val, lambda: samples({TEST: val})) if val else None
     return Source(folder, lambda: samples(splits), val=own_val)
 
 

@@ -72,7 +72,7 @@ class LabelledFile:
         ]
         return replace(of([row for row in rows if row[2] != VAL]), val=of(val) if val else None)
 
-    def with_splits(self, chosen: Mapping[str, Sequence[str]]) -> "LabelledFile":
+    def with_splits(self, chosen: Mapping[Any, Sequence[str]]) -> "LabelledFile":
         """With the split column's values assigned as a manifest says.
 
         The other rows are the training rows or, if those are named too, left out.

@@ -88,11 +88,10 @@ def _open(
             raise InputError(f"{folder}: the manifest's splits need a 'train' too. Add it.")
         parts = []
         for split, name in ((s, name) for s in (TRAIN, TEST, VAL) for name in splits.get(s, ())):
-            part = (
-                read(folder / name) if (folder / name).is_file() else folders.listed(folder, name)
-            )
+            place = folder / name
+            part = read(place) if place.is_file() else folders.listed(folder, name)
             if isinstance(part, Manifest):
-                raise InputError(f"{folder / name}: lists classes, where a split needs samples.")
+                raise InputError(f"{place}: lists classes, where a split needs samples.")
             parts.append((split, part))
         return joined(path, parts)
 

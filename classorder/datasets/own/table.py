@@ -114,9 +114,9 @@ def read_data_table(
     labels = [clean(cell) for cell in table.cells(label)]
     splits = None if split is None else table.cells(split)
     described: dict[str, Any] = {
-        k: _by_class(table, labels, i)
-        for k, i in about.items()
-        if i not in (None, label, *pictured)
+        key: _by_class(table, labels, i, may_vary=bool(pictured))
+        for key, i in about.items()
+        if i is not None and i not in (label, *pictured)
     }
     others = [i for i, key in enumerate(table.keys) if i not in {*taken, label} and key not in _ID]
     # A second column of labels, taken for a feature, would give the answer away.
@@ -130,20 +130,13 @@ def read_data_table(
     features = [table.named(name) for name in columns.features or ()] or series
     if not features and any(re.search(r"\d", table.body[0][i]) for i in plain):
         features = plain if table.has_header and table.find(_PATH) is None else []
-    if pictured and features and not (columns.path or columns.features):
-        # Embeddings often come with their files' names, and images with a few boxes.
-        found = os.path.exists(image_root / table.body[0][pictured[0]])  # noqa: PTH110 (any text)
-        measured = series and table.holds(series[0], _FRACTION) and not found
-        features = features if embeddings or measured or len(series) >= _WIDE else []
-        if series and not embeddings:
-            taken_as, key = ("embeddings", "path") if features else ("images", "features")
-            warn_once(
-                f"{path}: has both image files and {len(series)} numbered columns, and is read as "
-                f"{taken_as}. For the other reading, {_manifest_for(path, key)}"
-            )
-    if (columns.path or not features) and (
-        images := _images(table, pictured, columns.path, image_root)
-    ):
+    if pictured and not (columns.path or columns.features or embeddings):
+        first = image_root / table.body[0][pictured[0]]
+        features = series if series and _are_embeddings(table, series, first) else []
+    images = (
+        [] if features and not columns.path else _images(table, pictured, columns.path, image_root)
+    )
+    if images:
         _require_distinct(table, images)
         return LabelledFile(path, "paths", labels, splits, lambda: images, described)
     if features:
@@ -205,12 +198,23 @@ def _label_column(table: _Table, pictured: Sequence[int], taken: set[int | None]
     return label
 
 
+def _are_embeddings(table: _Table, series: Sequence[int], first_image: Path) -> bool:
+    """Embeddings often come with their files' names, and images with a few boxes."""
+    found = os.path.exists(first_image)  # noqa: PTH110 (a cell may be too long for a name)
+    are = len(series) >= _WIDE or (table.holds(series[0], _FRACTION) and not found)
+    taken_as, key = ("embeddings", "path") if are else ("images", "features")
+    warn_once(
+        f"{table.path}: has both image files and {len(series)} numbered columns, and is read as "
+        f"{taken_as}. For the other reading, {_manifest_for(table.path, key)}"
+    )
+    return are
+
+
 def _images(table: _Table, pictured: Sequence[int], chosen: str | None, root: Path) -> list[str]:
     """Each row's image file; none if no column names them."""
     if chosen is None:
-        by_heading = table.find(
-            _PATH, but=[i for i in range(len(table.keys)) if pictured and i not in pictured]
-        )
+        others = [i for i in range(len(table.keys)) if pictured and i not in pictured]
+        by_heading = table.find(_PATH, but=others)
         if by_heading is None and len(pictured) > 1:
             raise InputError(
                 f"{table.path}: the columns {some(table.header[i] for i in pictured)} all name "
@@ -243,14 +247,21 @@ def _numbered_series(table: _Table, columns: Sequence[int]) -> list[int]:
     return [i for i, stem in stems.items() if counts[stem] >= 3]
 
 
-def _by_class(table: _Table, labels: Sequence[str], column: int) -> dict[str, Any]:
+def _by_class(
+    table: _Table, labels: Sequence[str], column: int, *, may_vary: bool
+) -> dict[str, Any]:
+    """Each class's value. With `may_vary`, as an image's group or title may, there can be none."""
     values: dict[str, str] = {}
     for row, label in zip(table.body, labels, strict=True):
         if row[column] and values.setdefault(label, row[column]) != row[column]:
-            raise InputError(
+            conflict = (
                 f"{table.path}, line {row.line}: gives {label!r} the {table.header[column]} "
                 f"{row[column]!r}, but an earlier line gives it {values[label]!r}."
             )
+            if not may_vary:
+                raise InputError(conflict)
+            warn_once(f"{conflict} So that column is not read.")
+            return {}
     return values
 
 
