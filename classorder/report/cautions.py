@@ -21,11 +21,13 @@ def cautions(analysis: Analysis) -> Iterator[str]:
     yield from _chosen(evidence)
     yield from _flagged(
         evidence.outdated,
-        "Outdated by a change in classorder",
+        "These are outdated by a change in classorder",
         "'classorder study --retrain' repeats them.",
     )
     yield from _flagged(
-        evidence.kept, "Kept by --keep-results after an edit", "They are not the edited code's."
+        evidence.kept,
+        "These were kept by --keep-results after an edit",
+        "They are not the edited code's.",
     )
     yield _coverage(evidence)
     if len({frozenset(order.classes) for order in evidence.orders.values()}) > 1:

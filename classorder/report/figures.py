@@ -23,7 +23,7 @@ Colour = tuple[float, float, float]
 Mark = dict[str, Any]  # how a line's points look
 
 WIDTH = 9.5  # inches
-COLUMN = 3.25  # of a two-column paper
+COLUMN = 3.15  # the narrowest of the usual two-column styles
 MOST_HEIGHT = 8.5
 MOST_LEGEND_ENTRIES = 40
 STYLE: dict[Any, Any] = {

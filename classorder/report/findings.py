@@ -161,6 +161,12 @@ def _even_against_group(analysis: Analysis) -> Iterator[str]:
         ),
         identical="The runs within each family are identical; even minus group: {}.",
     )
+    gains = analysis.gain_even_minus_group.items()
+    yield from _by_verdict(
+        {f"{method} over {baseline}": found for (method, baseline), found in gains if found.sign},
+        above="The gain is larger on even than on group orders for {}.",
+        below="The gain is smaller on even than on group orders for {}.",
+    )
 
 
 def _swaps(analysis: Analysis) -> Iterator[str]:

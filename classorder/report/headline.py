@@ -120,7 +120,7 @@ def _note(
     if any(len({own.mean.count for own in a.levels.values()}) > 1 for a in analyses):
         parts.append("Some methods lack some orders; a gain is over those that both ran.")
     if any(own.evidence.outdated for own in analyses):
-        parts.append(f"{OUTDATED} Trained by an earlier version of the method.")
+        parts.append(f"{OUTDATED} Its runs are outdated: an earlier version trained them.")
     if any(own.evidence.kept for own in analyses):
         parts.append(f"{KEPT} Its code was edited after these runs.")
     return " ".join(parts)

@@ -131,6 +131,7 @@ def _named(analysis: Analysis, held: set[Pair]) -> Iterator[str]:
             verdict = f"{method} is {'ahead of' if mean.value > 0 else 'behind'} {baseline}"
         else:
             verdict = f"the runs do not tell {method} apart from {baseline}"
+            verdict += " after the correction" if mean.sign else ""
         wins = (
             "" if mean.identical else f"; better on {gain.wins} of {counted(mean.count, 'order')}"
         )

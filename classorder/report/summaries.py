@@ -113,15 +113,14 @@ def _per_order(
 
 
 def even_minus_group(analysis: Analysis) -> Table:
+    gains = analysis.gain_even_minus_group.items()
+    found = analysis.even_minus_group | {f"{m}: gain over {b}": own for (m, b), own in gains}
     return Table(
         "Even minus group",
         f"Points of {analysis.evidence.measure_name}, with Welch's 95% interval: the even and the "
         "group orders are two independent samples.",
         ["Method", "Orders of each, at least", "Difference"],
-        [
-            [method, str(estimate.count), in_cell(estimate)]
-            for method, estimate in analysis.even_minus_group.items()
-        ],
+        [[method, str(estimate.count), in_cell(estimate)] for method, estimate in found.items()],
     )
 
 

@@ -108,6 +108,7 @@ class Table:
                 r"  \centering\small",
                 rf"  \caption{{{latex_text(caption)}}}",
                 *([rf"  \label{{{self.label}}}"] if self.label and not start else []),
+                r"  \smallskip",
                 r"  \resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
                 rf"  \begin{{tabular}}{{{alignment}}}",
                 r"    \toprule",

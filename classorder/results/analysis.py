@@ -13,6 +13,7 @@ from . import statistics as st
 from .estimates import (
     Estimate,
     OverOrders,
+    comparable,
     family_difference,
     gain,
     mean_over_orders,
@@ -107,12 +108,27 @@ class Analysis:
         )
 
     @cached_property
-    def even_minus_group(self) -> dict[str, Estimate]:
+    def _even_and_group(self) -> dict[str, tuple[Runs, Runs]]:
         spelt = {family.casefold(): family for family in self.evidence.families}
         if "even" not in spelt or "group" not in spelt:
             return {}
         even, group = (self.evidence.table(self.measure, [spelt[k]]) for k in ("even", "group"))
-        return _known({m: family_difference(even[m], group[m]) for m in even if m in group})
+        return {method: (even[method], group[method]) for method in even if method in group}
+
+    @cached_property
+    def even_minus_group(self) -> dict[str, Estimate]:
+        return _known({m: family_difference(*both) for m, both in self._even_and_group.items()})
+
+    @cached_property
+    def gain_even_minus_group(self) -> dict[Pair, Estimate]:
+        """The gain on even orders minus that on group orders, where the methods share seeds."""
+        runs, found = self._even_and_group, {}
+        for method, baseline in (pair for pair in self.gains if set(pair) <= runs.keys()):
+            ahead, behind = (method, baseline)[:: self.better]
+            even, group = map(comparable, runs[ahead], runs[behind])
+            if isinstance(even, Runs) and isinstance(group, Runs):
+                found[method, baseline] = family_difference(even, group)
+        return _known(found)
 
     @cached_property
     def spreads(self) -> dict[str, st.Spread]:

@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import threading
+import tracemalloc
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -14,6 +15,8 @@ import pandas as pd
 import pytest
 
 from classorder import DistanceMatrix, InputError, Order, plot, run_study, write_report
+from classorder.learners.outcome import Outcome
+from classorder.report import order_figures
 from classorder.report.table import Table
 
 V1 = Path(__file__).parents[1] / "fixtures" / "v1" / "study"
@@ -174,6 +177,11 @@ def test_names_stay_text_in_the_page_and_its_figures(hostile_report):
     assert "<img src=x" not in hostile_report
     figures = re.findall(r'src="data:image/svg\+xml;base64,([^"]+)"', hostile_report)
     assert len(figures) == hostile_report.count("<img ") == 5
+    for kind, start in (("pdf", b"%PDF"), ("svg", b"<?xml"), ("png", b"\x89PNG")):
+        saved = re.findall(rf'download="figure.{kind}" href="data:[^,]+,([^"]+)"', hostile_report)
+        assert [base64.b64decode(file)[: len(start)] for file in saved] == [start] * 5
+    lead, _ = hostile_report.split('<details class="section">', 1)
+    assert (lead.count("<table>"), lead.count("<img ")) == (1, 1)
     heat_map = ElementTree.fromstring(base64.b64decode(figures[-1]))
     assert set(HOSTILE[1:]) <= set(heat_map.itertext())
 
@@ -229,6 +237,30 @@ def test_plot_draws_each_kind_of_file(workspace, classorder):
     assert "old classes" in Path("run.svg").read_text(encoding="utf-8")
     assert "must end in" in classorder("plot", "order.json", "--out", "a.json", exit_code=2).stderr
     assert "is a study" in classorder("plot", V1, exit_code=2).stderr
+
+
+def test_plot_overlays_runs_of_any_learner(workspace, classorder):
+    Outcome(phases=[["a", "b"], ["c"]], accuracy=[90, 70]).save(Path("my-script"))
+    trained = sorted((V1 / "runs").iterdir())[::2]
+    figure = plot([*trained, "my-script"])
+    assert figure.axes[0].lines[2].get_xydata().tolist() == [[2, 90], [3, 70]]
+    assert [text.get_text().strip() for text in figure.legends[0].texts][2] == "my-script"
+    assert not list(workspace.glob("*.png"))
+    assert classorder("plot", *trained).stdout == "Wrote runs.png.\n"
+    order = V1 / "orders" / "3x2" / "random-0.json"
+    assert "only runs can share" in classorder("plot", order, trained[0], exit_code=2).stderr
+
+
+def test_a_large_heat_map_averages_blocks_without_copying_the_matrix(monkeypatch):
+    monkeypatch.setattr(order_figures, "MOST_CELLS", 30)
+    kind = np.random.default_rng(0).permutation(1200) % 2
+    matrix = DistanceMatrix(range(1200), 1.0 + (kind[:, None] != kind) - np.eye(1200))
+    tracemalloc.start()
+    cells = plot(matrix).axes[0].images[0].get_array()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < matrix.distances.nbytes / 2
+    assert cells.tolist() == np.kron([[1, 2], [2, 1]], np.ones((15, 15))).tolist()
 
 
 def test_an_orders_cells_are_coloured_by_superclass():

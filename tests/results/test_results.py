@@ -1,3 +1,4 @@
+import io
 import math
 
 import pandas as pd
@@ -8,6 +9,8 @@ from classorder.results.joining import join_results
 from classorder.results.rows import read_results, write_results
 
 CLEAN = "method,order,seed,final_accuracy\nwa,even-1,0,52.5\nwa,even-1,1,\nmine,icarl,0,61.25\n"
+WIDE = "method,order,Task 1,Task 2,Task 3\na,x,90,70,50\nb,x,90,80,61\n"
+LONG = "method,order,step,acc\na,x,0,90\na,x,1,70\na,x,2,50\nb,x,2,61\nb,x,1,80\nb,x,0,90\n"
 
 
 @pytest.fixture
@@ -53,6 +56,12 @@ def test_a_file_as_spreadsheets_save_it_reads_the_same(read, text):
         (CLEAN.replace("61.25", "-1"), "not a percentage"),
         (CLEAN.replace("61.25", "61.2 ± 0.4"), "is not a number"),
         (CLEAN.replace("61.25", "61,25"), "line 4: has more cells than the header"),
+        (CLEAN.replace("icarl,0,", "icarl,"), "line 4: has 3 cells where the header has 4"),
+        (WIDE.replace("Task 2", "Task 4"), "numbered '1', '3', '4', so some are missing"),
+        (WIDE.replace("Task 2", "Phase 1"), "seem to hold the same thing"),
+        (WIDE.replace("90", "0.9"), "looks like a fraction"),
+        (LONG + "a,x,1,71\n", "line 3 and .*line 8: give 70 and 71 for the same phase"),
+        (LONG + "a,x,mean,70\n", "'mean' is not a phase's number"),
         (CLEAN.replace("wa,even-1,1", ",even-1,1"), "line 3: method is blank"),
         (CLEAN + "mean,,,56.9\n", "line 5: order is blank"),
         (CLEAN.replace("1,1,\n", "1,0,53\n"), "line 2 and .*line 3: give final_accuracy as 52.5"),
@@ -67,6 +76,49 @@ def test_a_file_as_spreadsheets_save_it_reads_the_same(read, text):
 def test_what_could_be_misread_is_refused(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        WIDE,
+        LONG,
+        WIDE.replace("Task 1,Task 2,Task 3", "acc_0,acc_1,acc_2"),
+        WIDE.replace("Task 1,Task 2,Task 3", "50,60,70"),
+        "method,order,Phase 3 (%),Phase 1 (%),Phase 2 (%)\na,x,50,90,70\nb,x,61,90,80\n",
+        LONG.replace("step,acc", "Task,Top-1").replace("x,", "x,Task "),
+    ],
+)
+def test_a_curve_gives_final_and_average_accuracy(read, text):
+    frame = read(text)
+    assert frame["curve"].tolist() == [(90, 70, 50), (90, 80, 61)]
+    assert frame[["final_accuracy", "average_accuracy"]].to_numpy().tolist() == [[50, 70], [61, 77]]
+
+
+def test_a_run_that_stopped_early_has_no_result_even_in_a_file_of_its_own(read):
+    frame = read(WIDE, "method,order,step,acc\nc,x,0,90\nc,x,1,88\n")
+    assert frame.iloc[2][["final_accuracy", "average_accuracy", "curve"]].isna().all()
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells"),
+    [("task 1,task 2", "20,90"), ("acc1,acc5", "50,80"), ("task,acc", "cifar,0.5")],
+)
+def test_columns_that_only_look_like_a_curve_leave_a_stated_accuracy_alone(read, columns, cells):
+    (run,) = read(f"method,order,final_accuracy,{columns}\na,x,50,{cells}\n").itertuples()
+    assert (run.final_accuracy, run.curve) == (50, None)
+    assert math.isnan(run.average_accuracy)
+
+
+@pytest.mark.parametrize("saved_as", ["cp1252", "utf-16", "xlsx"])
+def test_files_from_excel_read_the_same(read, tmp_path, saved_as):
+    text = CLEAN.replace("mine", "chêne")
+    path = tmp_path / f"excel.{'xlsx' if saved_as == 'xlsx' else 'csv'}"
+    if saved_as == "xlsx":
+        pd.read_csv(io.StringIO(text)).to_excel(path, index=False)
+    else:
+        path.write_text(text, encoding=saved_as)
+    pd.testing.assert_frame_equal(join_results([read_results(path)]), read(text))
 
 
 def test_a_true_accuracy_under_one_percent_takes_a_percent_sign(read):

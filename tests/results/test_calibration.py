@@ -1,0 +1,30 @@
+"""The quick form of benchmarks/calibration.py, and the same check through the whole report."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from classorder import write_report
+
+
+def test_no_claim_is_false_more_often_than_it_says_and_real_effects_are_found():
+    script = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "calibration.py"))
+    table = script["simulate"](1500, orders=(3, 12), seeds=(1, 2, 5), luck=(1,), order_effects=(0,))
+    assert table["claim"].nunique() == len(script["CLAIMS"])
+    assert table["false"].max() <= script["most_by_chance"](1500, len(table))
+    assert table[(table["orders"] == 12) & (table["seeds"] == 5)]["power"].min() > 25
+
+
+def test_a_seeds_luck_is_taken_for_a_gain_in_one_report_of_twenty(tmp_path):
+    """Each data set is a study of 8 orders by 5 seeds. Ignoring seeds errs in half."""
+    rng, studies = np.random.default_rng(0), 24
+    values = 50 + rng.normal(size=(studies, 2, 1, 5)) + rng.normal(size=(studies, 2, 8, 5))
+    levels = [range(studies), ["base", "mine"], [f"random-{k}" for k in range(8)], range(5)]
+    index = pd.MultiIndex.from_product(levels, names=["dataset", "method", "order", "seed"])
+    pd.DataFrame({"final_accuracy": values.ravel()}, index).to_csv(tmp_path / "r.csv")
+    found = write_report(tmp_path / "r.csv", baseline="base", out=tmp_path / "r.md")
+    claims = sum(sentences[0].startswith("Averaged over orders") for sentences in found.values())
+    assert claims <= stats.binom.ppf(0.99, studies, 0.05)
