@@ -71,6 +71,7 @@ def unwritable(path: PathLike, error: OSError, remedy: str = "") -> InputError:
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[object] = ()) -> None:
     """Refuse, before any work, an output file that cannot be written or would replace an input."""
     taken = [Path(path).resolve() for path in inputs if isinstance(path, str | os.PathLike)]
+    taken += [path.parent / path.name.partition("#")[0] for path in taken]  # FILE#2 reads FILE
     for path in (Path(path) for path in outputs if path is not None):
         place = path.resolve()
         # samefile sees through a file system that ignores letter case.

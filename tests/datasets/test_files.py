@@ -93,6 +93,8 @@ def test_outputs_that_would_do_harm(tmp_path):
     (tmp_path / "in").touch()
     (tmp_path / "link").symlink_to("in")
     check_outputs([None, tmp_path / "new/out"], [tmp_path / "in", None])
+    with pytest.raises(InputError, match="replace an input"):
+        check_outputs([tmp_path / "in"], [tmp_path / "in#2"])
     for outputs, cause in (
         (["link"], "replace an input"),
         (["out", "out"], "another output"),
