@@ -1,5 +1,6 @@
 """The `classorder` command. Commands import the library when they run, to keep --help quick."""
 
+from .cache import cache
 from .distances import distances
 from .export import export
 from .features import features
@@ -33,4 +34,5 @@ app.command()(export)
 app.command()(plot)
 app.command()(study)
 app.command()(report)
+app.command()(cache)
 app.command("list")(list_names)

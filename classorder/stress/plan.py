@@ -20,6 +20,7 @@ from ..runs.journal import Journal
 from ..studies.learners import make_learner
 from ..studies.matrices import Matrices
 from ..studies.spec import MatrixSpec, MethodSpec, Study
+from .exact.search import exact_search
 from .procedure import Budget, Procedure
 from .question import Question
 from .record import StressRecord
@@ -85,6 +86,7 @@ class StressPlan:
                 record,
                 given=self.given,
                 similarity=lambda: self.similarity,
+                exact=exact_search(self.question, learner, base, self.device),
             )
 
     @cached_property

@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 from functools import cache
 
@@ -5,12 +6,15 @@ import formulas
 import numpy as np
 import pytest
 from formulas import blobs
+from toys import order_of
 
-from classorder import Constraints, run_order
+from classorder import Constraints, Order, run_order
 from classorder.learners.frozen.learner import Frozen
+from classorder.learners.predictions import Predictions
 from classorder.learners.trained import Trained
 from classorder.orders.constraints.space import OrderSpace
 from classorder.stress.exact import evaluation
+from classorder.stress.exact.interval import image_interval
 from classorder.stress.exact.search import exact_search
 from classorder.stress.question import Question
 
@@ -145,3 +149,27 @@ def test_other_learners_have_no_exact_search():
     assert exact_search(question, ncm, trained, "cpu") is None
     assert search_of(data, (2, 2), settings={"shots": 3}) is None
     assert search_of(data, (2, 2), "ranpac", measure="final_accuracy") is None
+
+
+def test_stress_gives_exact_figures_whatever_the_runs(workspace, classorder):
+    line = "stress --dataset toy.npz --per-phase 2 --method fecam --runs 1 --json"
+    found = json.loads(classorder(*line.split()).stdout)
+    assert (found["verdict"], found["runs"]["search"]) == ("matters", 0)
+    for end in found["worst"], found["best"]:
+        real = run_order(Order.load(end["order"]), method="fecam").average_accuracy
+        assert [end[key] for key in ("low", "mean", "high")] == pytest.approx([real] * 3)
+        assert end["optimal"]
+    found = json.loads(classorder(*line.split(), "--measure", "final_accuracy").stdout)
+    assert found["verdict"] == "identical"
+
+
+def test_the_interval_over_images_is_the_normal_one_for_many_images(tmp_path):
+    data, folders = blobs(4, test_count=400), [tmp_path / "one", tmp_path / "other"]
+    for folder, order in zip(folders, (order_of("ab", "cd"), order_of("ca", "bd")), strict=True):
+        run_order(order, dataset=data, method="ncm", out=folder)
+    one, other = (Predictions.find(folder) for folder in folders)
+    # Both end alike, so only the first phase, with its 800 images, makes a difference.
+    gaps = 50 / 800 * ((one.predicted[0] == one.labels) * 1 - (other.predicted[0] == one.labels))
+    half = 1.96 * np.sqrt(400 * gaps.reshape(4, 400).var(1, ddof=1).sum())
+    found = image_interval(zip((1, -1), folders, strict=True), "average_accuracy")
+    assert found == pytest.approx((gaps.sum() - half, gaps.sum() + half), abs=0.1 * half)

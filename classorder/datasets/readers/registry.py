@@ -13,7 +13,7 @@ from ...progress import log
 from ..manifest import Manifest
 from ..own import folders
 from ..source import Source
-from . import cifar, cub, fashion_mnist, flowers, imagenet, inaturalist, mini_imagenet
+from . import cifar, cub, fashion_mnist, flowers, imagenet, imagenet_kin, inaturalist, mini_imagenet
 
 # The benchmark, if this very folder holds it in the function's layout.
 Layout = Callable[[Path, Manifest], Source | None]
@@ -67,6 +67,16 @@ READERS = {
         "(imagenet|ilsvrc)(1k|2012|8|16|32|64|32x32|64x64)?",
         "ILSVRC 2012's training images, validation images and devkit, or the downsampled batches, "
         "from image-net.org",
+    ),
+    "imagenet-r": Reader(
+        (imagenet_kin.renditions,),
+        "imagenetr",
+        "imagenet-r.tar from github.com/hendrycks/imagenet-r, or a copy with train/ and test/,",
+    ),
+    "tiny-imagenet": Reader(
+        (imagenet_kin.tiny,),
+        "tinyimagenet(200)?",
+        "tiny-imagenet-200.zip from cs231n.stanford.edu",
     ),
     "inaturalist": Reader(
         (inaturalist.source, folders.split_source),

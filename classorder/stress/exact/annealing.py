@@ -1,5 +1,7 @@
 """Annealing on swaps between phases, for the lowest or highest loss under `Rivals`."""
 
+from functools import partial
+
 import numpy as np
 
 from ...orders.constraints.moves import Links, exchange
@@ -7,7 +9,7 @@ from ...orders.constraints.space import OrderSpace
 from ...orders.objectives import Floats, Ints
 from ...orders.solvers.kernels import compiled
 from ...progress import progress_bar
-from .rivals import Loss, Rivals, add_phase, losses, phase_loss
+from .rivals import Bits, Loss, Rivals, add_phase, losses, phase_loss
 
 STEPS_PER_CLASS = 3000
 MOST_WORK = 2e11  # operations on words, for one extreme: about a minute
@@ -26,13 +28,12 @@ def anneal(rivals: Rivals, loss: Loss, space: OrderSpace, sign: int, seed: int) 
     ends = []
     with progress_bar("Searching orders", len(starts) * STRETCHES) as advance:
         for phase in starts:
-            best = phase.copy()
-            change = _walk(
-                rivals, loss, space.links, phase, best, sign, np.full(500, np.inf), random
-            )
+            best, lowest = phase.copy(), sign * losses(rivals, loss, phase[None])[0]
+            walk = partial(_walk, rivals, loss, space.links, phase, best)
+            lowest, change = walk(lowest, sign, np.full(500, np.inf), random)
             heats = change * np.geomspace(HOT, COLD, max(steps, STRETCHES))
             for stretch in np.array_split(heats, STRETCHES):
-                _walk(rivals, loss, space.links, phase, best, sign, stretch, random)
+                lowest, _ = walk(lowest, sign, stretch, random)
                 advance(1)
             ends.append(best)
     return ends[int(np.argmin(sign * losses(rivals, loss, np.array(ends))))]
@@ -45,22 +46,26 @@ def _walk(
     rules: Links,
     phase: Ints,
     best: Ints,
+    lowest: float,
     sign: int,
     heats: Floats,
     random: np.random.Generator,
-) -> float:
-    """One step at each heat. Updates `phase` and `best`, and returns the mean size of a change."""
+) -> tuple[float, float]:
+    """One step at each heat, from `phase`. An order below `lowest` is copied to `best`.
+
+    Returns the new lowest, and the mean size of a change.
+    """
     classes, phases, words = len(phase), len(loss.weights), len(rivals.used)
-    lowest = sign * losses(rivals, loss, best.reshape(1, classes))[0]
     # own[t]: the samples with a rival in phase t. before[t]: with one in an earlier phase.
     own, before = np.zeros((phases, words), np.uint64), np.zeros((phases + 1, words), np.uint64)
-    terms = np.empty(phases)
+    new_own, new_before = np.zeros(words, np.uint64), np.zeros((phases + 1, words), np.uint64)
+    terms, new_terms, total = np.zeros(phases), np.zeros(phases), 0.0
     for number in range(phases):
         add_phase(rivals, phase, number, own[number])
-        before[number + 1] = before[number] | own[number]
+        _unite(before[number], own[number], before[number + 1])
         terms[number] = sign * phase_loss(rivals, loss, phase, number, before[number + 1])
-    new_own, new_before, new_terms = own[0].copy(), before.copy(), terms.copy()
-    pairs, changes, moves = np.empty((2, classes), np.int64), 0.0, 0
+        total += terms[number]
+    pairs, changes, moves = np.zeros((2, classes), np.int64), 0.0, 0
 
     for heat in heats:
         one, other = int(random.random() * classes), int(random.random() * classes)
@@ -76,7 +81,7 @@ def _walk(
             wrong = before[last + 1] if number == last else new_before[number + 1]
             if number < last:
                 earlier = before[first] if number == first else new_before[number]
-                np.bitwise_or(earlier, new_own if number == first else own[number], wrong)
+                _unite(earlier, new_own if number == first else own[number], wrong)
             new_terms[number] = sign * phase_loss(rivals, loss, phase, number, wrong)
             change += new_terms[number] - terms[number]
         changes, moves = changes + abs(change), moves + 1
@@ -90,9 +95,18 @@ def _walk(
         for word in range(words):
             own[first, word], own[last, word] = new_own[word], 0
         add_phase(rivals, phase, last, own[last])
-        if terms.sum() < lowest:
-            lowest, best[:] = terms.sum(), phase
-    return changes / max(moves, 1)
+        total += change
+        if total < lowest:
+            lowest = total
+            for label in range(classes):
+                best[label] = phase[label]
+    return lowest, changes / max(moves, 1)
+
+
+@compiled
+def _unite(one: Bits, other: Bits, union: Bits) -> None:
+    for word in range(len(union)):
+        union[word] = one[word] | other[word]
 
 
 @compiled

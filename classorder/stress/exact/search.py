@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from pathlib import Path
 
 import numpy as np
 
@@ -30,11 +29,7 @@ MOST_WORK = 2e12  # operations on solves, for the search and again for the shuff
 
 
 def exact_search(
-    question: Question,
-    learner: Learner,
-    baseline: Learner | None,
-    device: str,
-    shared: Path | None = None,
+    question: Question, learner: Learner, baseline: Learner | None, device: str
 ) -> "ExactSearch | None":
     """None where the orders must be tried by runs. Nothing is computed here."""
     given = [learner] if baseline is None else [learner, baseline]

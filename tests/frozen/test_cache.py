@@ -1,0 +1,52 @@
+import json
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from classorder import Order, run_order
+from classorder.files import locked
+
+
+@pytest.fixture
+def filled(images, timm_folder, monkeypatch):
+    monkeypatch.setenv("CLASSORDER_CACHE", "cache")
+
+    def run():
+        order = Order.load("order.json")
+        return run_order(order, dataset="images.json", method="ncm", backbone=timm_folder)
+
+    run()
+    return run
+
+
+def listed(classorder, *arguments):
+    shown = json.loads(classorder("cache", *arguments, "--json").stdout)
+    return shown.get("entries", shown.get("removed"))
+
+
+def test_it_shows_what_each_entry_holds(filled, classorder, timm_folder):
+    text = classorder("cache").stdout
+    assert "100 images of" in text and f"by {timm_folder} at 32 pixels" in text
+    vectors = max(Path("cache").rglob("vectors"), key=lambda path: path.stat().st_size)
+    os.truncate(vectors, 7 * 64 * 4)
+    assert "7 of 80 training images" in classorder("cache", vectors.parent.name[:8]).stdout
+    (vectors.parent / "index.json").write_text("[]")
+    assert "unfinished or damaged" in classorder("cache", "embeddings").stdout
+    assert "Did you mean 'images'" in classorder("cache", "image", exit_code=2).stderr
+
+
+def test_pruning_removes_only_what_is_old_or_named(filled, classorder):
+    Path("cache/images/notes.txt").write_text("mine")
+    Path("cache/python").mkdir()
+    Path("cache/python", "0" * 32 + ".npz").touch()
+    assert listed(classorder, "--prune") == []
+    for path in Path("cache").glob("*/*"):
+        os.utime(path, (time.time() - 40 * 86_400,) * 2)
+    assert listed(classorder, "--prune", "--older-than", 50) == []
+    with locked(Path("cache/images"), name=f"{listed(classorder, 'images')[0]['key']}.lock"):
+        assert [entry["kind"] for entry in listed(classorder, "--prune")] == ["embeddings"] * 2
+    assert [entry["kind"] for entry in listed(classorder, "images", "--prune")] == ["images"]
+    assert [entry["kind"] for entry in listed(classorder)] == ["python"]
+    assert Path("cache/images/notes.txt").exists()
