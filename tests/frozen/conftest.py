@@ -4,6 +4,13 @@ import numpy as np
 import pytest
 import torch
 
+from classorder.learners.frozen import fitted
+
+
+@pytest.fixture(autouse=True)
+def nothing_remembered(monkeypatch):
+    monkeypatch.setattr(fitted, "_recent", {})
+
 
 @pytest.fixture(scope="session")
 def timm_folder(tmp_path_factory):

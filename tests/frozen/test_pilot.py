@@ -15,10 +15,13 @@ from classorder import Order
 from classorder.learners.frozen.learner import Frozen
 from classorder.learners.learner import Trial
 
+pytestmark = pytest.mark.filterwarnings("ignore:Importing from timm")
+
 
 @pytest.fixture
 def pilot(reference_data, tmp_path, monkeypatch):
-    pytest.importorskip("timm")
+    moved = pytest.importorskip("timm.layers.weight_init")  # PILOT was written for an older timm
+    monkeypatch.setitem(sys.modules, "timm.models.layers.weight_init", moved)
     if not (archive := reference_data.parent / "peers" / "pilot.tar.gz").exists():
         pytest.skip("no copy of PILOT beside the reference data")
     with tarfile.open(archive) as packed:

@@ -1,1 +1,0 @@
-"""DINOv2-small on CIFAR-100 at 224 pixels."""
