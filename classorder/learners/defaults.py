@@ -6,69 +6,66 @@ setting renames no run, and a run of that release is found whatever our recipes 
 
 import inspect
 import json
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ..training.recipe import Recipe
+from ..errors import InputError
+from ..files import PathLike
+from ..progress import quietly
+from ..training.recipe import Recipe, load_recipe
+from .local_modules import is_ours
 
 RELEASED = Path(__file__).with_name("released")
 # Each setting added since, with the value that keeps the old behaviour.
-ADDED: dict[str, Any] = {
-    "crop_area": None,
-    "eval_batch_size": None,
-    "freeze": False,
-    "input_size": None,
-}
-# Settings that cannot change a number beyond its rounding, as the device can.
+ADDED: dict[str, Any] = {"crop_area": None, "freeze": False, "input_size": None}
+# Added settings that cannot change a number beyond its rounding, as the device can.
 IDLE = {"eval_batch_size"}
 
 
-def changed_settings(values: dict[str, Any], kind: type[Recipe]) -> dict[str, Any]:
+def changed_settings(values: Mapping[str, Any], kind: type[Recipe]) -> dict[str, Any]:
     """Those that differ from the table. The settings of a user's own method are not in it."""
-    table = _released_defaults(kind) | {key: ADDED[key] for key in _added(kind)}
+    table = _released_defaults(kind)
+    return {k: v for k, v in without_unused(values, kind).items() if table.get(k, ...) != v}
+
+
+def without_unused(values: Mapping[str, Any], kind: type[Recipe] = Recipe) -> dict[str, Any]:
+    """Without the added settings that keep the old behaviour. A user's own key is never one."""
+    own = users_settings(kind)
     return {
-        key: value
-        for key, value in values.items()
-        if key not in IDLE and (key not in table or value != table[key])
+        k: v for k, v in values.items() if k in own or (k not in IDLE and ADDED.get(k, ...) != v)
     }
 
 
-def stable_values(recipe: Recipe) -> dict[str, Any]:
-    """All values, but for added settings that change nothing: what a stored hash is made from."""
-    values = recipe.model_dump(mode="json", exclude=IDLE)
-    return {key: value for key, value in values.items() if ADDED.get(key, ...) != value}
-
-
-def released_values(recipe: Recipe) -> dict[str, Any] | None:
-    """The values that release 0.1 had for a recipe that was read from RELEASED, if it had any."""
-    kind, values = type(recipe), recipe.model_dump(mode="json")
-    table, added, given = _released_defaults(kind), _added(kind), recipe.model_fields_set
-    if any(values[key] != ADDED[key] for key in (given & added) - IDLE):
+def released_values(
+    source: PathLike | None,
+    settings: Mapping[str, Any],
+    kind: type[Recipe] = Recipe,
+    sections: Sequence[str] = (),
+) -> dict[str, Any] | None:
+    """The values that release 0.1 gave this recipe, or None if it had no such recipe."""
+    try:
+        with quietly():
+            recipe = load_recipe(source, settings, kind=kind, sections=sections, builtin=RELEASED)
+    except InputError:
         return None
-    return {
-        key: value if key in given else table.get(key, value)
-        for key, value in values.items()
-        if key not in added
-    }
+    table, given = ADDED | _released_defaults(kind), recipe.model_fields_set | users_settings(kind)
+    values = recipe.model_dump(mode="json")
+    return without_unused(
+        {k: v if k in given else table.get(k, v) for k, v in values.items()}, kind
+    )
+
+
+def users_settings(kind: type[Recipe]) -> set[str]:
+    """The settings that a user's own class adds, or gives another default."""
+    bases = [b for b in kind.__mro__ if issubclass(b, Recipe) and not is_ours(b.__module__)]
+    return {key for base in bases for key in inspect.get_annotations(base)}
 
 
 @cache
 def _released_defaults(kind: type[Recipe]) -> dict[str, Any]:
-    by_class, table = json.loads((RELEASED / "defaults.json").read_bytes()), {}
-    for base in reversed(kind.__mro__):
-        if base.__module__.startswith("classorder."):
-            table |= by_class.get(base.__name__, {})
-        else:
-            table = {key: value for key, value in table.items() if key not in _declared(base)}
-    return table
-
-
-def _added(kind: type[Recipe]) -> set[str]:
-    """A user's own setting stays theirs, even if we later add one of that name."""
-    foreign = (base for base in kind.__mro__ if not base.__module__.startswith("classorder."))
-    return (ADDED.keys() & kind.model_fields.keys()) - set().union(*map(_declared, foreign))
-
-
-def _declared(base: type) -> set[str]:
-    return set(inspect.get_annotations(base))
+    by_class = json.loads((RELEASED / "defaults.json").read_bytes())
+    ours = [base.__name__ for base in reversed(kind.__mro__) if is_ours(base.__module__)]
+    table = {key: value for name in ours for key, value in by_class.get(name, {}).items()}
+    return {key: value for key, value in table.items() if key not in users_settings(kind)}

@@ -17,7 +17,7 @@ _NOT_CODE = {"__pycache__", "node_modules", "site-packages"}
 
 def hash_files(paths: Iterable[Path], base: Path) -> dict[str, str]:
     """Each file's hash, by its path from `base`, so that a project may move."""
-    hashes = {}
+    hashes: dict[str, str] = {}
     for path in paths:
         if len(hashes) >= MAX_FILES:
             raise InputError(

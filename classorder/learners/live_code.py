@@ -22,12 +22,12 @@ from .local_modules import file_of, is_installed, is_ours, nested_code
 
 
 def live_digest(kind: type) -> str:
-    return digest(_Reader({base.__module__ for base in kind.__mro__[:1]}).plain(kind))
+    return digest(_Reader(kind.__module__).plain(kind))
 
 
 class _Reader:
-    def __init__(self, own: set[str]) -> None:
-        self.own = own  # modules that are the user's even if they are installed
+    def __init__(self, own: str) -> None:
+        self.own = own  # the class's module, which is the user's even if it is installed
         self.entered: list[int] = []
 
     def plain(self, value: Any, names: frozenset[str] = frozenset()) -> object:
@@ -71,7 +71,7 @@ class _Reader:
             return self.plain([value.func, value.args, value.keywords])
         if callable(value) or isinstance(value, classmethod):
             with suppress(AttributeError):  # a decorated function
-                return self.plain(value.__wrapped__)  # type: ignore[union-attr]
+                return self.plain(value.__wrapped__)
         if not self._is_library(type(value).__module__) and hasattr(value, "__dict__"):
             return self.plain([type(value), vars(value)])
         try:
@@ -114,7 +114,7 @@ class _Reader:
     def _is_library(self, module: str | None) -> bool:
         if module is None or is_ours(module):
             return module is not None
-        if module in self.own or module == "__main__":
+        if module in (self.own, "__main__"):
             return False
         if module.partition(".")[0] in sys.stdlib_module_names:
             return True

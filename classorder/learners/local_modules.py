@@ -129,9 +129,10 @@ def functions_in(owner: ModuleType | type, seen: set[type] | None = None) -> Ite
             continue
         if isinstance(value, property):
             value = value.fget
-        if isinstance(value, FunctionType | staticmethod | classmethod) and isinstance(
-            function := inspect.unwrap(value),
-            FunctionType,  # type: ignore[arg-type]
+        elif isinstance(value, staticmethod | classmethod):
+            value = value.__func__
+        if isinstance(value, FunctionType) and isinstance(
+            function := inspect.unwrap(value), FunctionType
         ):
             yield function
 

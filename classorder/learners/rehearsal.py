@@ -36,8 +36,9 @@ def rehearsed_seconds(run: Run, shared: Path) -> float:
 
 
 def _time(run: Run, shared: Path | None) -> float:
-    eager = replace(run.acceleration, compiled=False)
-    rehearsal, started = _Rehearsal(**vars(run) | {"acceleration": eager}), time.perf_counter()
+    rehearsal = _Rehearsal(**vars(run))
+    rehearsal = replace(rehearsal, acceleration=replace(run.acceleration, compiled=False))
+    started = time.perf_counter()
     with quietly(), TemporaryDirectory() as out:  # a rehearsal's accuracies mean nothing
         rehearsal.execute(Path(out), shared)
     return time.perf_counter() - started + sum(rehearsal.skipped)

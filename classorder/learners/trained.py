@@ -24,8 +24,8 @@ from ..files import PathLike
 from ..progress import quietly
 from ..training.device import choose_device
 from ..training.pretrained.find import PRETRAINED, find_pretrained
-from ..training.recipe import Recipe, load_recipe, own_values
-from .defaults import RELEASED, changed_settings, released_values
+from ..training.recipe import Recipe, own_values
+from .defaults import IDLE, changed_settings, released_values, users_settings
 from .identity import Basis, Identity, Released
 from .learner import Learner, Trial
 from .method_code import IN_MEMORY, current_method, method_code, released_code
@@ -98,14 +98,20 @@ class Trained(Learner):
                 shape = list(small.train.inputs.shape[1:])
                 then = then | {"data": small.fingerprint, "input_shape": shape}
             released = Released(described=described | then, settings=settings)
+        fed = data.fingerprint
+        if self._values.flip and data.flip and not data.is_embeddings:
+            fed += "-mirrored"
         weights = {}
-        if run.recipe.freeze and run.recipe.network.startswith(PRETRAINED):
-            weights = {"weights": find_pretrained(run.recipe.network).fingerprint}
-        mirrored = self._values.flip and data.flip and not data.is_embeddings
+        if run.recipe.network.startswith(PRETRAINED):
+            model = find_pretrained(run.recipe.network)
+            if run.recipe.freeze:
+                weights = {"weights": model.fingerprint}
+            elif not model.is_timm_name:  # a folder's or a repository's weights can be replaced
+                fed += f"-{model.fingerprint}"
         return Identity(
             **{key: described[key] for key in ("method", "seed", "phases", "novelty")},
             split=trial.split,
-            data=data.fingerprint + "-mirrored" * mirrored,
+            data=fed,
             settings=changed_settings(values, self._kind.recipe_type),
             code=self._code,
             revision=1 + len(revisions(self._ancestors)),
@@ -166,6 +172,7 @@ class Trained(Learner):
     @cached_property
     def _asked(self) -> list[Any]:
         name, keys = self._chosen
+        keys = (keys - IDLE) | users_settings(self._kind.recipe_type)
         return [name, self._values.model_dump(mode="json", include=keys)]
 
     @cached_property
@@ -174,18 +181,7 @@ class Trained(Learner):
         kind, code = self._kind, released_code(self._kind)
         if code and IN_MEMORY in self._code:  # the file that it hashed is not the whole story
             return None
-        try:
-            with quietly():
-                recipe = load_recipe(
-                    self.recipe,
-                    self.settings,
-                    kind=kind.recipe_type,
-                    sections=self._ancestors,
-                    builtin=RELEASED,
-                )
-        except InputError:  # a recipe that it did not have
-            return None
-        values = released_values(recipe)
+        values = released_values(self.recipe, self.settings, kind.recipe_type, self._ancestors)
         return None if values is None else {"recipe": values, "code": code}
 
 

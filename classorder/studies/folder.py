@@ -12,6 +12,7 @@ from ..hashing import digest, file_sha256
 from ..learners.claim import is_cut_off
 from ..learners.outcome import Outcome
 from ..orders.export import export_order
+from ..orders.parsing.forms import split_pick
 from ..orders.score import score_order
 from ..progress import log
 from ..results.record import RECORD, RESULTS, OrderEntry, Record, RunEntry
@@ -198,7 +199,9 @@ class StudyFolder:
                     stale.unlink(missing_ok=True)
 
     def _inputs(self) -> set[Path]:
-        files = [file for spec in self.plan.study.orders for file in spec.file or []]
+        files = [
+            str(split_pick(file)[0]) for spec in self.plan.study.orders for file in spec.file or []
+        ]
         files += [spec.distances for spec in self.plan.matrices.asked if spec.distances]
         return set(map(Path, files))
 

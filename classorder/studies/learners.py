@@ -48,13 +48,16 @@ def make_learner(spec: MethodSpec, study: Study, matrices: Matrices) -> Learner:
         settings.pop("network", None)
     elif isinstance(network := settings.get("network"), str) and network.startswith(PRETRAINED):
         settings["network"] = located(network, study.folder)
+    distances = None
+    if spec.distances is not None:
+        distances = matrices.find(spec.distances) or matrices.stand_in()
     return method_learner(
         method=spec.method,
         backbone=spec.backbone and located(spec.backbone, study.folder),
         dataset=matrices.ref,
         recipe=spec.recipe or (study.recipe if is_trained else None),
         settings=settings,
-        distances=spec.distances and (matrices.find(spec.distances) or matrices.stand_in()),
+        distances=distances,
         download=study.download,
         skip_unreadable=study.skip_unreadable,
     )

@@ -19,7 +19,7 @@ from ..features.backbone import SIZES
 from ..features.compute import compute_statistics
 from ..files import existing_file, set_aside
 from ..hashing import digest, file_sha256
-from ..learners.defaults import stable_values
+from ..learners.defaults import released_values, without_unused
 from ..progress import log
 from ..training.pretrained.find import PRETRAINED, find_pretrained, located
 from ..training.recipe import Recipe, load_recipe
@@ -88,6 +88,11 @@ class Matrices:
         options, inputs = self._features(spec)
         measured = spec.model_dump(include={"metric", "shrinkage", "md_weight"})
         path = self.folder / CACHE / f"{spec.metric}-{digest([inputs, measured])[:12]}.npz"
+        if spec.uses_proxy and not spec.proxy.startswith(PRETRAINED) and not path.exists():
+            # Another matrix would give other orders, so one from release 0.1's recipe still holds.
+            then = [*inputs[:-1], released_values(options["recipe"], options["settings"])]
+            earlier = path.with_name(f"{spec.metric}-{digest([then, measured])[:12]}.npz")
+            path = earlier if earlier.exists() else path
         if not self.is_cached(path, DistanceMatrix.load):
             if not self.may_compute:
                 return None
@@ -97,7 +102,7 @@ class Matrices:
             compute_distances(statistics, device=self.device, **measured).save(path)
         return DistanceMatrix.load(path)
 
-    def _features(self, spec: MatrixSpec) -> tuple[dict[str, Any], object]:
+    def _features(self, spec: MatrixSpec) -> tuple[dict[str, Any], list[Any]]:
         """The options of `compute_statistics`, and all that decides its result."""
         study, features = self.study, self.study.features
         common = {"dims": features.dims, "seed": features.seed}
@@ -108,7 +113,7 @@ class Matrices:
         options: dict[str, Any] = common | {"proxy": spec.proxy}
         inputs = [options, self._data.fingerprint, self._data.flip]
         if not spec.proxy.startswith(PRETRAINED):
-            inputs.append(stable_values(self._recipe))
+            inputs.append(without_unused(self._recipe.model_dump(mode="json")))
             recipe = features.recipe or study.recipe
             options = options | {"recipe": recipe, "settings": features.settings}
         else:  # the table's other keys are for the proxies that are trained

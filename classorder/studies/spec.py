@@ -25,6 +25,7 @@ from ..errors import InputError, some, suggest, unknown
 from ..files import PathLike, check_header, header, read_toml
 from ..orders.constraints.rules import as_constraints
 from ..orders.families import FAMILIES
+from ..orders.parsing.forms import split_pick
 from ..orders.phases import PhaseOptions
 from ..orders.search import SOLVERS
 from ..results.record import Published
@@ -226,9 +227,10 @@ class OrderSpec(MatrixSpec):
 
     @property
     def name(self) -> str:
-        return self.label or (
-            plain_label(Path(self.file[0]).stem) if self.file else self.family or self.solver or ""
-        )
+        if self.label or not self.file:
+            return self.label or self.family or self.solver or ""
+        path, *picks = split_pick(self.file[0])
+        return plain_label("-".join([path.stem, *(str(p) for p in picks if p is not None)]))
 
 
 _KEYS_OF_LEARNER = {

@@ -118,24 +118,28 @@ def test_a_class_that_is_older_than_its_file_is_not_stored_as_that_file(study, f
     assert "the class in memory is what runs" in caplog.text
 
 
+PLACES = ["factor", "helper", "method", "default"]
 CELL = """
 from classorder import Replay
 FACTOR = {factor}
 def scaled(scores):
     return {helper} * FACTOR * scores
 class Mine(Replay):
+    class Recipe(Replay.recipe_type):
+        weight: float = {default}
+    recipe_type = Recipe
     def predict(self, inputs):
-        return {method} * scaled(self.logits(inputs))
+        return {method} * self.recipe.weight * scaled(self.logits(inputs))
 """
 
 
-@pytest.mark.parametrize("place", ["factor", "helper", "method"])
+@pytest.mark.parametrize("place", PLACES)
 def test_a_class_that_is_redefined_in_a_notebook_is_another_run(tmp_path, monkeypatch, place):
     notebook = ModuleType("__main__")
     monkeypatch.setitem(sys.modules, "__main__", notebook)
 
     def run_cell(**values):
-        exec(CELL.format(**{"factor": 1, "helper": 1, "method": 1} | values), vars(notebook))
+        exec(CELL.format(**dict.fromkeys(PLACES, 1) | values), vars(notebook))
         return run_order(**ONE_RUN, method=notebook.Mine, out=tmp_path)
 
     assert run_cell() == run_cell()  # the same seconds too, so it was not trained again

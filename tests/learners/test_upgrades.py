@@ -9,7 +9,7 @@ import pytest
 
 from classorder import InputError, Order, run_order, run_study, write_report
 from classorder.cil.methods.wa import WeightAligning
-from classorder.learners import revisions
+from classorder.learners import defaults, revisions
 from classorder.learners.single import default_folder, single_run
 from classorder.training import fit, recipe
 
@@ -47,11 +47,11 @@ def test_a_released_study_resumes_and_is_extended_without_repeating_a_step(relea
 
 
 def test_cil_run_finds_the_folder_that_the_release_named(released):
-    """This fails if a new setting, at its default, enters a recipe's values."""
+    """This fails if a new setting is missing from `defaults.ADDED`."""
     for key, name in json.loads(Path("default-folders.json").read_text()).items():
         method, chosen = key.split()
         Path("runs", name).mkdir(parents=True)
-        options = {"dataset": "toy.npz", "method": method, "recipe": chosen}
+        options = {"dataset": "toy.npz", "method": method, "recipe": chosen, "settings": {}}
         run = single_run(ORDER, seed=0, split="test", **options)
         assert default_folder(*run).name == name, key
 
@@ -122,7 +122,7 @@ def test_a_new_setting_repeats_nothing(released, steps, monkeypatch):
     run_study(released)
     steps.clear()
     monkeypatch.setattr(WeightAligning, "recipe_type", Wider)
-    monkeypatch.setattr(recipe, "_ADDED", (*recipe._ADDED, "novel"))
+    monkeypatch.setitem(defaults.ADDED, "novel", 0.0)
     run_study(released)
     assert not steps
     assert not any(
