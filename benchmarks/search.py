@@ -1,6 +1,6 @@
 """Scores and times of the solvers, beside random orders and reverse greedy on FasterPAM.
 
-    python benchmarks/search.py --data FOLDER [--parts solvers authors brute-force large]
+    python benchmarks/search.py --data FOLDER [--parts solvers authors brute-force large ...]
 
 FOLDER holds matrices/cifar100-{wd,md-led}.npz and, for `authors`, He et al.'s orders as
 orders/group-imagenet/{even,group,random}-N.txt. Without it, only the Wu-Palmer rows run.
@@ -8,9 +8,7 @@ FasterPAM comes from the `bench` extra. The exit status is 1 if a target is miss
 """
 
 import argparse
-import json
 import resource
-import subprocess
 import sys
 import tempfile
 import time
@@ -18,12 +16,11 @@ from itertools import combinations, pairwise
 from pathlib import Path
 
 import numpy as np
-from measuring import OUT, print_markdown
 from scipy.spatial.distance import cdist
+from searching import run_command, run_parts
 
 from classorder.distances.compute import compute_distances
 from classorder.distances.matrix import DistanceMatrix
-from classorder.files import write_json
 from classorder.orders.constraints.space import OrderSpace
 from classorder.orders.order import Order
 from classorder.orders.score import rank_among_random, score_order
@@ -167,59 +164,71 @@ def brute_force(options):
     return rows, {"global equals brute force": all(r["global equal"] == r["cases"] for r in rows)}
 
 
-def large(options):
-    """The whole command, on 10,000 points of 32 dimensions in 200 clusters."""
-    random = np.random.default_rng(options.seed)
+def save_clustered(path, seed):
+    """The matrix of 10,000 points of 32 dimensions in 200 clusters."""
+    random = np.random.default_rng(seed)
     points = random.normal(size=(200, 32)).repeat(50, axis=0) + random.normal(size=(10_000, 32)) / 2
+    np.savez(path, classes=np.arange(len(points)), distances=cdist(points, points))
+
+
+def large(options):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "distances.npz"
-        np.savez(path, classes=np.arange(len(points)), distances=cdist(points, points))
-        command = [Path(sys.executable).with_name("classorder"), "search", "--json"]
-        command += f"--solver global --per-phase 100 --time-limit {options.time_limit}".split()
-        start = time.perf_counter()
-        printed = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=True).stdout
-        seconds, found = time.perf_counter() - start, json.loads(printed)
+        save_clustered(path, options.seed)
+        line = f"search --solver global --per-phase 100 --time-limit {options.time_limit}"
+        found, times = run_command(line, folder)
         shuffled = rank_among_random(Order(found["phases"]), DistanceMatrix.load(path)).mean
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
     score = found["score"]
     row = {"random": shuffled, "global": score["value"], "bound": score["bound"]}
-    row |= {"gap %": 100 * score["gap"], "seconds": seconds}
+    row |= {"gap %": 100 * score["gap"], **times}
     row["peak GB"] = peak * (1 if sys.platform == "darwin" else 1024) / 1e9
     return [row], {
-        f"within {options.time_limit:g} s": seconds <= options.time_limit,
+        f"within {options.time_limit:g} s": times["seconds"] <= options.time_limit,
         "within 4 GB": row["peak GB"] <= 4,
         "better than random": score["value"] < shuffled,
     }
 
 
-PARTS = {"solvers": solvers, "authors": authors, "brute-force": brute_force, "large": large}
+def families(options):
+    """The whole commands, once compiled."""
+    rows, matrix = [], load_matrix("imagenet-1k", None)
+    search_order(matrix.subset(matrix.classes[:20]), objective="adjacent")
+    with tempfile.TemporaryDirectory() as folder:
+        matrix.save(Path(folder) / "1000.npz")
+        save_clustered(Path(folder) / "10000.npz", options.seed)
+        for family, classes in (("max-confusion", 1_000), ("even", 10_000)):
+            line = f"order {family} --distances {classes}.npz --per-phase 100"
+            rows.append({"family": family, "classes": classes} | run_command(line, folder)[1])
+    return rows, {"within 10 s": all(row["seconds"] <= 10 for row in rows)}
 
 
-def cell(column, value):
-    if not isinstance(value, float):
-        return "-" if value is None else str(value)
-    return f"{value:.2f}" if column.endswith((" s", "%", "GB", "seconds")) else f"{value:.6g}"
+def time_limit(options):
+    """Ten seconds against the default, on WD matrices of random 64-dimensional Gaussians."""
+    rows = []
+    for seed in range(options.seed, options.seed + 6):
+        random = np.random.default_rng(seed)
+        means = random.normal(size=(20, 64)).repeat(5, axis=0) + random.normal(size=(100, 64))
+        points = np.c_[means, random.lognormal(sigma=0.3, size=(100, 64))]  # diagonal covariances
+        matrix = DistanceMatrix(range(100), cdist(points, points, "sqeuclidean"))
+        rows.append({"seed": seed})
+        for label, limit in (("default", None), ("limit 10", 10)):
+            found = search_order(matrix, solver="global", per_phase=20, time_limit=limit)
+            rows[-1][label] = found.score.value
+    return rows, {"never worse": all(row["limit 10"] <= row["default"] for row in rows)}
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--data", type=Path)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--time-limit", type=float, default=120, help="for the part `large`")
-    options = parser.parse_args()
-    results = {}
-    for part in options.parts:
-        rows, targets = PARTS[part](options)
-        results[part] = {"rows": rows, "targets": {k: bool(met) for k, met in targets.items()}}
-        if not rows:
-            print(f"\n{part}: skipped, since it needs --data")
-            continue
-        print_markdown([{key: cell(key, value) for key, value in row.items()} for row in rows])
-        print("", *(f"{'met' if met else 'MISSED'}: {k}" for k, met in targets.items()), sep="\n")
-    write_json(OUT / "search.json", results)
-    sys.exit(not all(met for part in results.values() for met in part["targets"].values()))
-
+PARTS = {
+    "solvers": solvers,
+    "authors": authors,
+    "brute-force": brute_force,
+    "large": large,
+    "families": families,
+    "time-limit": time_limit,
+}
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--time-limit", type=float, default=120, help="for the part `large`")
+    run_parts("search", __doc__, PARTS, parser)

@@ -180,6 +180,14 @@ def test_a_conflict_among_many_rules_is_named():
     assert 2 <= len(str(refusal.value).splitlines()[1:]) <= 6
 
 
+def test_groups_that_fit_in_only_one_way_are_packed():
+    groups = np.split(np.arange(1_000), np.cumsum([4] * 100 + [3] * 199))
+    orders = OrderSpace(list(map(str, range(1_000))), (10,) * 100, {"together": groups})
+    phase = orders.shuffles(1, 0)[0]
+    assert np.bincount(phase).tolist() == [10] * 100
+    assert all(len(set(phase[group])) == 1 for group in groups)
+
+
 def test_rules_that_the_solver_cannot_settle_are_not_called_impossible(monkeypatch):
     monkeypatch.setattr(feasibility, "MAX_VARIABLES", 0)
     with pytest.raises(InputError, match="no proof that there is none"):

@@ -116,30 +116,38 @@ class _Blocks:
         return phases
 
     def solve(self, seconds: float) -> Ints | None:
-        """By integer programming: a variable is 1 if its block is in its phase."""
+        """By integer programming: a variable counts the blocks of one kind in one phase."""
         from scipy import sparse
         from scipy.optimize import Bounds, LinearConstraint, milp
 
-        count, numbers = len(self.weights), np.arange(len(self.sizes))
-        if count * len(numbers) > MAX_VARIABLES:
+        # Blocks that nothing tells apart are one kind, or the solver would try each in each place.
+        own = np.full(len(self.weights), -1)
+        linked = [*self.earlier, *self.later, *(at for named in self.apart for at in named)]
+        own[linked] = linked
+        traits = np.c_[self.weights, self.lowest, self.highest, own]
+        traits, kind, counts = np.unique(traits, axis=0, return_inverse=True, return_counts=True)
+        kind, numbers = kind.ravel(), np.arange(len(self.sizes))
+        if len(counts) * len(numbers) > MAX_VARIABLES:
             raise Undecided
-        blocks, phases = sparse.eye(count, format="csr"), sparse.eye(len(numbers))
+        kinds, phases = sparse.eye(len(counts), format="csr"), sparse.eye(len(numbers))
         constraints = [
-            LinearConstraint(sparse.kron(blocks, np.ones((1, len(numbers)))), 1, 1),
-            LinearConstraint(sparse.kron(self.weights[None], phases), ub=self.sizes),
+            LinearConstraint(sparse.kron(kinds, np.ones((1, len(numbers)))), counts, counts),
+            LinearConstraint(sparse.kron(traits[:, :1].T, phases), ub=self.sizes),
         ]
         if self.apart:
-            named = np.array([(rule, at) for rule, ats in enumerate(self.apart) for at in ats]).T
-            members = sparse.coo_array((np.ones(named.shape[1]), named), (len(self.apart), count))
+            rule, block = np.array([(i, at) for i, ats in enumerate(self.apart) for at in ats]).T
+            members = sparse.coo_array(
+                (np.ones(len(rule)), (rule, kind[block])), (len(self.apart), len(counts))
+            )
             constraints.append(LinearConstraint(sparse.kron(members, phases), ub=1))
         if len(self.earlier):
-            gaps = sparse.kron(blocks[self.later] - blocks[self.earlier], numbers[None])
-            constraints.append(LinearConstraint(gaps, lb=1))
-        allowed = (self.lowest[:, None] <= numbers) & (numbers <= self.highest[:, None])
+            gaps = kinds[kind[self.later]] - kinds[kind[self.earlier]]
+            constraints.append(LinearConstraint(sparse.kron(gaps, numbers[None]), lb=1))
+        allowed = (traits[:, 1:2] <= numbers) & (numbers <= traits[:, 2:3])
         result = milp(
             np.zeros(allowed.size),
             integrality=np.ones(allowed.size, int),
-            bounds=Bounds(0, allowed.ravel().astype(float)),
+            bounds=Bounds(0, (allowed * counts[:, None]).ravel()),
             constraints=constraints,
             options={"time_limit": seconds},
         )
@@ -147,5 +155,7 @@ class _Blocks:
             return None
         if result.x is None:
             raise Undecided
-        found: Ints = result.x.reshape(allowed.shape).argmax(axis=1)
+        found = np.empty_like(self.weights)
+        places = np.repeat(np.tile(numbers, len(counts)), np.rint(result.x).astype(int))
+        found[np.argsort(kind, kind="stable")] = places
         return found
