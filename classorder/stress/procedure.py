@@ -155,7 +155,8 @@ class Procedure:
         """Where no seed matters, a shuffle's value needs no run."""
         if not (self.exact and self.deterministic):
             return []
-        count = self.budget.shuffles or self.exact.default_shuffles
+        if not (count := self.budget.shuffles or self.exact.default_shuffles):
+            return []
         log.info("Computing %s shuffles.", f"{count:,}")
         draw, seed = self.seeds.draw("shuffles"), self.seeds.to_confirm("shuffles")
         return list(map(float, self.exact.shuffles(count, draw, seed)))
