@@ -92,7 +92,7 @@ def stress(
     """Find a learner's worst and best order, and confirm them on fresh seeds.
 
     The same command resumes, and a larger --runs or --confirm extends. To test a program of your
-    own, end with: -- python train.py --order {order} --seed {seed} --split {split} --out {result}
+    own, end with, for example: -- python train.py {order} {seed} {split} {result}
     """
     from ..stressing import StressRequest
     from ..training.recipe import parse_settings

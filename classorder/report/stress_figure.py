@@ -50,7 +50,7 @@ def stress_figure(finding: Finding, insight: Insight | None) -> Figure:
     axes.set_axisbelow(True)
     axes.margins(x=0.06)
     if not finding.deterministic:
-        _legend(figure, finding, bool(known or predicted))
+        _legend(figure, finding, bool(known))
     return figure
 
 
@@ -76,7 +76,7 @@ def _confirmed(axes: Axes, row: int, finding: Finding, group: Group) -> None:
 
 def _histogram(axes: Axes, row: int, values: Sequence[float], *, color: str, fill: bool) -> None:
     low, high = min(values), max(values)
-    counts, edges = np.histogram(values, 30, (low - 1e-6, high + 1e-6))
+    counts, edges = np.histogram(values, 20, (low - 1e-6, high + 1e-6))
     floor = row + 0.28
     axes.stairs(floor - 0.52 * counts / counts.max(), edges, baseline=floor, color=color, fill=fill)
     axes.plot([low, high], [floor, floor], color=color, linewidth=1)
@@ -91,7 +91,7 @@ def _known(axes: Axes, row: int, prediction: Prediction, computed: bool) -> None
         axes.plot(prediction.mean, row, "D", color=PREDICTED, markerfacecolor="white", markersize=5)
 
 
-def _legend(figure: Figure, finding: Finding, predicts: bool) -> None:
+def _legend(figure: Figure, finding: Finding, has_known: bool) -> None:
     grey = COLOURS["random"]
     entries = {
         "a test run": Line2D([], [], color=grey, marker="o", markersize=5, linestyle=""),
@@ -99,7 +99,7 @@ def _legend(figure: Figure, finding: Finding, predicts: bool) -> None:
             [], [], color=grey, alpha=0.25, linewidth=9, solid_capstyle="butt"
         ),
     }
-    if predicts:
+    if has_known:
         entries["predicted, not trained"] = Line2D(
             [], [], color=PREDICTED, marker="D", markerfacecolor="white", markersize=5, ls=":"
         )

@@ -49,8 +49,8 @@ def _chapter(finding: Finding, manifest: Manifest) -> _Chapter:
     why = []
     if ease := words.ease_clause(finding):
         why.append(
-            f"{ease}. That part remains with each class held at its mean accuracy, so a learner "
-            "that never forgets shows it too."
+            f"{ease}. That is the spread which remains with each class held at its mean accuracy, "
+            "as a learner that never forgets would show it."
         )
     # Where no spread is shown, there is nothing to explain.
     explained = insight if finding.verdict == "matters" else None
@@ -73,10 +73,8 @@ def _chapter(finding: Finding, manifest: Manifest) -> _Chapter:
 def _caption(finding: Finding, insight: Insight | None) -> str:
     caption = f"The {words.quantity(finding)} of {finding.subject.label} on the test split."
     if insight and insight.shuffles:
-        caption += (
-            " The hollow shapes are the model's: the expected values of untrained shuffles, and "
-            "95% intervals for one run of orders from the literature."
-        )
+        known = ", and 95% intervals for one run of orders from the literature" * bool(insight.known)
+        caption += f" Hollow shapes are predictions: the spread of untrained shuffles{known}."
     elif insight and not finding.deterministic:
         caption += " No predictions are drawn: the model is not shown to beat guessing the mean."
     if insight and insight.edge_source:

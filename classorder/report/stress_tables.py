@@ -61,7 +61,7 @@ def why_tables(insight: Insight, titles: Mapping[str, str]) -> list[Table]:
     pairs = Table(
         "Pairs that do harm",
         "The points lost on a class because its rival comes in this phase, not in a random one.",
-        ["class", "taken for", "points"],
+        ["class", "rival", "points"],
         [
             [
                 f"{title(pair.harmed)} (phase {pair.harmed_phase})",

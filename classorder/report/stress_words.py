@@ -48,7 +48,7 @@ def headline(finding: Finding) -> list[str]:
     subject, level = f"the {quantity(finding)} of {label}{over}", percent(finding.level)
     within = f"{level} interval {bounds(spread)}" if bounds(spread) else "the same on every seed"
     if finding.verdict == "identical":
-        tried = "" if finding.deterministic else " that was tried"
+        tried = "" if finding.searched.extremes.identical else " that was tried"
         verdict = f"{subject[0].upper()}{subject[1:]} is identical on every order{tried}."
     elif finding.verdict == "matters":
         verdict = (
@@ -116,10 +116,10 @@ def ease_clause(finding: Finding) -> str | None:
         return None
     easy = "the classes that gain most" if finding.question.gain else "easy classes"
     if ease < 0.05:
-        return f"None of that spread is only {easy} coming first"
+        return f"None of the spread is only {easy} coming first"
     if ease >= spread.mean:
-        return f"All of that spread could be only {easy} coming first ({number(ease)} points)"
-    return f"Of that spread, {number(ease)} points are only {easy} coming first"
+        return f"All of the spread could be only {easy} coming first ({number(ease)} points)"
+    return f"Of the spread, {number(ease)} points are only {easy} coming first"
 
 
 def cautions(finding: Finding) -> list[str]:

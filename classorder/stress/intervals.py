@@ -1,11 +1,10 @@
 """Intervals over independent runs, and the level that each look at a question gets."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import stdtrit
 
+from ..results.intervals import student, welch
 from ..results.record import Interval
 
 DECIMALS = 9  # values that agree this far are equal; the rest is round-off from averaging
@@ -35,12 +34,10 @@ def difference_interval(first: Sequence[float], second: Sequence[float], level: 
 
 
 def _around(centre: float, samples: list[Sequence[float]], level: float) -> Interval:
-    noisy = [sample for sample in samples if not all_equal(sample)]
+    noisy = [np.array(sample)[:, None] for sample in samples if not all_equal(sample)]
     half = 0.0
     if noisy:
-        counts = np.array([len(sample) for sample in noisy])
-        variances = np.array([np.var(sample, ddof=1) for sample in noisy]) / counts
-        freedom = variances.sum() ** 2 / (variances**2 / (counts - 1)).sum()
-        half = float(stdtrit(freedom, (1 + level) / 2)) * math.sqrt(variances.sum())
+        estimate = welch(*noisy) if len(noisy) > 1 else student(noisy[0])
+        half = float(estimate.half_width(1 - level)[0])
     mean, low, high = (round(centre + step, DECIMALS) + 0.0 for step in (0, -half, half))
     return Interval(mean=mean, low=low, high=high)

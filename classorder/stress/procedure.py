@@ -126,8 +126,11 @@ class Procedure:
         log.info("Searching the orders of %s, which needs no training.", self.subject.label)
         found = self.exact.extremes(self.seeds.to_search("exact"))
         return [
-            Choice.of(found.worst, "worst", found.worst_predicted, found.worst_optimal),
-            Choice.of(found.best, "best", found.best_predicted, found.best_optimal),
+            Choice.of(order, aim, predicted, optimal=optimal, identical=found.identical)
+            for order, aim, predicted, optimal in (
+                (found.worst, "worst", found.worst_predicted, found.worst_optimal),
+                (found.best, "best", found.best_predicted, found.best_optimal),
+            )
         ]
 
     def _repeated(self, family: str, label: str, order: Order) -> Group:

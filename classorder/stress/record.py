@@ -21,14 +21,13 @@ class Choice(BaseModel):
     aim: str  # shuffle, worst or best
     phases: list[list[str]]
     predicted: float | None = None
-    optimal: bool = False
+    optimal: bool = False  # proved on the search's split
+    identical: bool = False  # proved: every other order has the same value
 
     @classmethod
-    def of(
-        cls, order: Order, aim: str, predicted: float | None = None, optimal: bool = False
-    ) -> Self:
+    def of(cls, order: Order, aim: str, predicted: float | None = None, **proved: bool) -> Self:
         phases = [list(phase) for phase in order.phases]
-        return cls(aim=aim, phases=phases, predicted=predicted, optimal=optimal)
+        return cls(aim=aim, phases=phases, predicted=predicted, **proved)
 
 
 class Look(BaseModel):

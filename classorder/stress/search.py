@@ -122,4 +122,5 @@ def extremes_of(chosen: Sequence[Choice], question: Question) -> Extremes:
         best.predicted,
         worst.optimal,
         best.optimal,
+        worst.identical,
     )
