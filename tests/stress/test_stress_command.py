@@ -11,10 +11,11 @@ import planted_script
 import pytest
 
 from classorder import InputError, Order, predict_accuracy, run_study, stress_test
-from classorder.learners.revisions import REVISIONS
+from classorder.learners import revisions
 
 FLAGS = ["--dataset", "classes.txt", "--per-phase", 2]
 SMALL = {"runs": 2, "confirm": 2}
+CORRECTION = revisions.Revision(("wa",), "a correction")
 STORED = Path(__file__).parents[1] / "fixtures" / "stress-v1"
 
 
@@ -161,7 +162,7 @@ def test_a_trained_method_gives_the_same_here_and_on_dask(write_study, no_figure
         found = stress_test(study, scheduler=cluster.scheduler_address, device="cpu", **SMALL)
     assert json.dumps(found) == json.dumps(expected).replace("here", "stress")
 
-    monkeypatch.setitem(REVISIONS, "wa", 99)
+    monkeypatch.setattr(revisions, "REVISIONS", [*revisions.REVISIONS, CORRECTION])
     assert stress_test(study, **SMALL) == found
     assert "Some runs are outdated" in Path("stress/report.html").read_text()
     with pytest.raises(InputError, match="never averaged with new ones"):
