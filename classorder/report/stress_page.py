@@ -73,7 +73,9 @@ def _chapter(finding: Finding, manifest: Manifest) -> _Chapter:
 def _caption(finding: Finding, insight: Insight | None) -> str:
     caption = f"The {words.quantity(finding)} of {finding.subject.label} on the test split."
     if insight and insight.shuffles:
-        known = ", and 95% intervals for one run of orders from the literature" * bool(insight.known)
+        known = ", and 95% intervals for one run of orders from the literature" * bool(
+            insight.known
+        )
         caption += f" Hollow shapes are predictions: the spread of untrained shuffles{known}."
     elif insight and not finding.deterministic:
         caption += " No predictions are drawn: the model is not shown to beat guessing the mean."

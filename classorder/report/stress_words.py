@@ -46,7 +46,8 @@ def headline(finding: Finding) -> list[str]:
         ]
     over = f" over {finding.subject.baseline_label}" if finding.question.gain else ""
     subject, level = f"the {quantity(finding)} of {label}{over}", percent(finding.level)
-    within = f"{level} interval {bounds(spread)}" if bounds(spread) else "the same on every seed"
+    within = "exact" if finding.deterministic else "the same on every seed"
+    within = f"{level} interval {bounds(spread)}" if bounds(spread) else within
     if finding.verdict == "identical":
         tried = "" if finding.searched.extremes.identical else " that was tried"
         verdict = f"{subject[0].upper()}{subject[1:]} is identical on every order{tried}."
@@ -70,6 +71,8 @@ def _worst(finding: Finding) -> str:
         return f"It is {worst} on both extremes of the search, and on {count:,} fresh shuffles."
     interval = finding.interval(finding.worst)
     within = interval and bounds(interval, signed=finding.question.gain)
+    if computed := finding.computed:
+        shuffles += f" (from {number(min(computed))} to {number(max(computed))})"
     return (
         f"The worst order is at least this bad: {worst}{f' ({within})' if within else ''}, where "
         f"{count:,} fresh shuffles average {shuffles} and the best order reaches {best}."

@@ -66,7 +66,7 @@ class StressFolder:
     def write(self, record: StressRecord) -> None:
         check_folder(self.out)
         earlier = Record.find(self.out)
-        rows, orders, runs = [], {}, []
+        orders, rows, runs = {}, {}, {}
         for finding in self.findings:
             for group in finding.groups:
                 for index, run in enumerate(group.runs):
@@ -75,19 +75,19 @@ class StressFolder:
                         self._saved_form(finding, group, run).save(self.out / entry.file)
                     orders[entry.file] = entry
                     for row, stored in self._rows(entry, run):
-                        if stored not in runs:  # learners share their baseline's shuffles
-                            rows.append(row)
-                            runs.append(stored)
+                        # Learners share their baseline's runs on the shuffles.
+                        key = (stored.method, stored.order, stored.seed)
+                        rows[key], runs[key] = row, stored
         record.learners = [self._tested(finding) for finding in self.findings]
         record.save(self.out)
         results = self.out / RESULTS
         # The record names both versions first, so a stop in between does not look like an edit.
         with written_whole(results) as scratch:
-            write_results(scratch, pd.DataFrame(rows))
+            write_results(scratch, pd.DataFrame(list(rows.values())))
             Record(
                 dataset=plain_label(self.manifest.name),
                 orders=list(orders.values()),
-                runs=runs,
+                runs=list(runs.values()),
                 methods={p.method: p.job.method_key for f in self.findings for p in f.parts},
                 released_methods={},
                 superclasses=self.manifest.superclasses,

@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from ..distances.matrix import DistanceMatrix
-from ..errors import InputError, some, unknown
+from ..errors import DiskFullError, InputError, some, unknown
 from ..files import PathLike
 from ..learners.learner import Learner, Trial
 from ..learners.outcome import MEASURES
@@ -95,8 +94,12 @@ class StressPlan:
         if self.study.scores:
             return self.matrices.find(self.study.scores[0])
         for spec in (MatrixSpec(), MatrixSpec(metric="wu-palmer")):
-            with suppress(InputError):  # the samples, or a hierarchy, are not at hand
+            try:
                 return self.matrices.find(spec)
+            except DiskFullError:
+                raise
+            except InputError as error:  # the samples, or a hierarchy, are not at hand
+                log.info("The model goes without %s distances. %s", spec.matrix_name, error)
         log.warning(
             "The learner gives only a curve, and nothing tells which classes are alike, so the "
             "search knows little. Write per_class in its result, or give --root."

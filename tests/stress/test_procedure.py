@@ -147,14 +147,19 @@ def test_no_seed_of_any_search_confirms_and_no_two_runs_share_one():
     searched, confirmed = ({t.seed for t in bench.trained if t.split == s} for s in ("val", "test"))
     assert len(searched) > 15 and not searched & confirmed
     seeds = Seeds(0)  # enough for their hashes to collide
-    assert len({make(k) for k in range(4000) for make in (seeds.to_search, seeds.to_confirm)}) == 8000
+    assert (
+        len({make(k) for k in range(4000) for make in (seeds.to_search, seeds.to_confirm)}) == 8000
+    )
 
 
 def test_a_larger_budget_repeats_no_run_and_ends_as_if_asked_for_at_once():
     bench = Bench()
     for runs in (3, 5):
         bench.stress("planted", runs=runs)
-    extended, direct = bench.stress("planted", runs=7, confirm=4), Bench().stress("planted", runs=7, confirm=4)
+    extended, direct = (
+        bench.stress("planted", runs=7, confirm=4),
+        Bench().stress("planted", runs=7, confirm=4),
+    )
     assert sum(trial.split == "val" for trial in bench.trained) == 7
     assert len(set(bench.trained)) == len(bench.trained)
     assert [run.trial for run in extended.runs] == [run.trial for run in direct.runs]
@@ -167,9 +172,17 @@ def test_each_new_confirmation_is_a_look_with_a_wider_interval():
         return bench.stress(kind, runs=2, **options).level
 
     assert [level(), level(), level(shuffles=5)] == [0.95] * 3
-    assert [level(confirm=4), level(seed=1), level(confirm=4), level()] == [0.975, 0.9875, 0.975, 0.95]
+    assert [level(confirm=4), level(seed=1), level(confirm=4), level()] == [
+        0.975,
+        0.9875,
+        0.975,
+        0.95,
+    ]
     assert level(measure="final_accuracy") == level(Planted("planted", "edited")) == 0.95
-    later, first = bench.stress("planted", runs=2, confirm=4), Bench().stress("planted", runs=2, confirm=4)
+    later, first = (
+        bench.stress("planted", runs=2, confirm=4),
+        Bench().stress("planted", runs=2, confirm=4),
+    )
     assert later.spread.mean == first.spread.mean and later.spread.low < first.spread.low
 
 

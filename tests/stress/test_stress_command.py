@@ -48,7 +48,17 @@ def no_figure(monkeypatch):
 def test_a_command_is_searched_confirmed_reported_and_predicted(project, classorder):
     options = ["--runs", 6, "--order", "plan.txt", "--json"]
     found = json.loads(classorder("stress", *FLAGS, *options, "--", *program()).stdout)
-    assert list(found) == ["measure", "verdict", "runs", "worst", "best", "random", "spread", "ease", "orders"]
+    assert list(found) == [
+        "measure",
+        "verdict",
+        "runs",
+        "worst",
+        "best",
+        "random",
+        "spread",
+        "ease",
+        "orders",
+    ]
     assert list(found["worst"]) == ["order", "predicted", "mean", "low", "high", "optimal"]
     assert (found["verdict"], found["runs"]) == ("matters", {"search": 6, "confirm": 12})
     assert not found["worst"]["optimal"] and 0 < found["ease"] < 1.1 * found["spread"]["mean"]
@@ -110,7 +120,9 @@ def test_a_failed_confirmation_exits_with_1_and_no_verdict(project, no_figure, c
 def test_an_edit_repeats_the_runs_unless_they_are_kept(project, no_figure, classorder, caplog):
     def dry_run(*options):
         small = ["--runs", 2, "--confirm", 2, "--dry-run", "--json", *options]
-        [cost] = json.loads(classorder("stress", *FLAGS, *small, "--", *program()).stdout)["learners"]
+        [cost] = json.loads(classorder("stress", *FLAGS, *small, "--", *program()).stdout)[
+            "learners"
+        ]
         return cost["search"] + cost["confirm"], cost["finished"]
 
     assert dry_run() == (8, 0) and not calls() and not Path("stress").exists()
@@ -125,12 +137,21 @@ def test_an_edit_repeats_the_runs_unless_they_are_kept(project, no_figure, class
     assert "This is look 2" in Path("stress/report.html").read_text()
 
 
-def test_a_studys_learners_are_tested_in_turn_beside_its_order_files(project, no_figure, write_study):
+def test_a_studys_learners_are_tested_in_turn_beside_its_order_files(
+    project, no_figure, write_study
+):
     labels = {"<b>a</b>": "planted", "broken": "absent", "curve": "curve", "base": "steady"}
     commands = {label: program(kind, split="test") for label, kind in labels.items()}
     commands["broken"].append("one argument too many")
-    entries = [f"{{label = {json.dumps(k)}, command = {json.dumps(v)}}}" for k, v in commands.items()]
-    keys = {"dataset": '"classes.txt"', "per_phase": 2, "set": None, "orders": '["random", "plan.txt"]'}
+    entries = [
+        f"{{label = {json.dumps(k)}, command = {json.dumps(v)}}}" for k, v in commands.items()
+    ]
+    keys = {
+        "dataset": '"classes.txt"',
+        "per_phase": 2,
+        "set": None,
+        "orders": '["random", "plan.txt"]',
+    }
     study = write_study(methods=f"[{', '.join(entries)}]", **keys)
     with pytest.raises(InputError, match="broken on a shuffle"):
         stress_test(study, baseline="BASE", **SMALL)
@@ -154,7 +175,7 @@ def test_a_studys_learners_are_tested_in_turn_beside_its_order_files(project, no
 
 def test_a_trained_method_gives_the_same_here_and_on_dask(write_study, no_figure, monkeypatch):
     distributed = pytest.importorskip("distributed")
-    study = write_study(orders=None, per_phase=2, tables='[constraints]\npins = { ant = 1 }')
+    study = write_study(orders=None, per_phase=2, tables="[constraints]\npins = { ant = 1 }")
     expected = stress_test(study, out="here", **SMALL)
     assert "ant" in Order.load("here/best.json").phases[0]
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": False}
@@ -173,7 +194,9 @@ def test_a_trained_method_gives_the_same_here_and_on_dask(write_study, no_figure
 
 def test_flags_amend_a_study(write_study, no_figure):
     methods = '[{ method = "wa", set = { epochs = 9, memory_per_class = 1 } }]'
-    study = write_study(methods=methods, per_phase=None, protocols="[{per_phase = 2}, {per_phase = 3}]")
+    study = write_study(
+        methods=methods, per_phase=None, protocols="[{per_phase = 2}, {per_phase = 3}]"
+    )
     with pytest.raises(InputError, match="a stress test takes one"):
         stress_test(study)
     stress_test(study, per_phase=3, settings={"epochs": 1, "memory": 6}, runs=1, confirm=2)
@@ -192,7 +215,7 @@ def test_flags_amend_a_study(write_study, no_figure):
         ({"command": ["python", "learner.py", "{result}"]}, "never gets the order"),
         ({"dataset": None}, "Give a study file, or --dataset"),
         ({"per_phase": 6}, "only one order"),
-        ({"per_phase": 3, "constraints": {"pins": dict(ant=1, bee=1, cat=1)}}, "only one order"),
+        ({"phases": "1,5", "per_phase": None, "constraints": {"pins": {"ant": 1}}}, "only one"),
         ({"constraints": {"together": [["ant", "bee", "cat"]]}}, "no order in 3 phases"),
         ({"orders": Order([["ant", "bee"], ["cat", "dog"]])}, "lacks 'eel'"),
         ({"orders": "stress/worst.json"}, "inside --out"),
