@@ -85,7 +85,7 @@ def guesses_of_both(data, size, theirs, ours, settings):
     [
         ("simplecil", "ncm", {}),
         ("fecam", "fecam", {"form": "pilot"}),
-        ("ranpac", "ranpac", {"width": 120}),
+        ("ranpac", "ranpac", {"width": 120, "form": "pilot"}),
     ],
 )
 def test_every_guess_is_pilots(pilot, theirs, ours, settings):

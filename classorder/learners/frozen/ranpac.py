@@ -1,12 +1,13 @@
 """RanPAC (McDonnell et al. 2023), without its first-phase adapter."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import eigh
 
-from .classifier import Matrix
+from .classifier import Matrix, unit
 from .ridge import Ridge, WidenedSettings, Width
 
 PENALTIES = 10.0 ** np.arange(-8, 9)
@@ -16,6 +17,7 @@ MOST_SAMPLES = 20_000  # of one phase that choose it
 
 class RanpacSettings(WidenedSettings):
     width: Width = 10_000
+    form: Literal["paper", "pilot"] = "paper"  # PILOT scales each class's weights to length 1
 
 
 class Ranpac(Ridge):
@@ -23,6 +25,10 @@ class Ranpac(Ridge):
 
     settings_type = RanpacSettings
     forgets_the_order = False
+
+    def weights(self, seen: Sequence[int], new: Sequence[int]) -> Matrix:
+        weights = super().weights(seen, new)
+        return unit(weights.T).T if self.settings.form == "pilot" else weights
 
     def shuffled(self, new: Sequence[int]) -> NDArray[np.int64]:
         """The order in which the phase's samples are split."""

@@ -35,8 +35,11 @@ class Ridge(Classifier[Any]):
     def penalty(self, new: Sequence[int]) -> float:
         return float(self.settings.ridge)
 
+    def weights(self, seen: Sequence[int], new: Sequence[int]) -> Matrix:
+        return self._solved(seen, self.penalty(new))[0]
+
     def scores(self, seen: Sequence[int], new: Sequence[int], queries: NDArray[Any]) -> Scores:
-        weights = self._weights(tuple(seen), tuple(new))
+        weights = self._last_weights(tuple(seen), tuple(new))
         return np.concatenate(
             [self.widened(p) @ weights for p in chunks(queries)], dtype=np.float32
         )
@@ -74,9 +77,9 @@ class Ridge(Classifier[Any]):
         return one_hot
 
     @cached_property
-    def _weights(self) -> Callable[[tuple[int, ...], tuple[int, ...]], Matrix]:
-        """The last ones are kept, since a loaded model is asked batch by batch."""
-        return lru_cache(1)(lambda seen, new: self._solved(seen, self.penalty(new))[0])
+    def _last_weights(self) -> Callable[[tuple[int, ...], tuple[int, ...]], Matrix]:
+        """Kept, since a loaded model is asked batch by batch."""
+        return lru_cache(1)(self.weights)
 
     @cached_property
     def _totals(self) -> Matrix:
