@@ -16,20 +16,24 @@ from ...distances.matrix import DistanceMatrix
 from ...learners.outcome import Outcome
 from ...orders.objectives import Ints
 from .observed import Layout
-from .rivalry import LEAST_PRESSURE, Array, Rivalry, by_class, correct, membership
+from .rivalry import Array, Rivalry, by_class, correct, membership
 from .terms import terms_of
 
 # Standard deviations of the priors, in log odds.
-DIFFICULTY = 0.6
-WHILE_NEW = 0.25  # what a class's difficulty differs by in its own phase
-ATTRACTION = 0.4
-PAIRS = 0.7
+DIFFICULTY = 1.0
+WHILE_NEW = 0.5  # what a class's difficulty differs by in its own phase
+ATTRACTION = 0.15
+PAIRS = 0.4
 LUCK = 0.1  # a seed's effect on all the new, or all the old, classes after one phase
 MUTUAL = 0.7
+PLACE, AXES = 0.6, 4
+DISCOUNT = 0.3
+FLOOR = -2.0, 1.0
+ALL = 0
 LIKENESS = 0.7, 0.4  # mean and deviation, for similarities with a deviation of 1
 
-IMAGES = 40.0, 10.0, 400.0  # that one class's accuracy counts as: at first, at least and at most
-CONFUSION_IMAGES = 20.0  # few, because every run is tested on the same ones
+IMAGES = 10.0, 3.0, 400.0  # that one class's accuracy counts as: at first, at least and at most
+CONFUSION_IMAGES = 30.0  # few, because every run is tested on the same ones
 CURVE_ERROR = 0.015
 MAX_PHASES = 16  # with more, the accuracies after this many of them are fitted
 STEPS, RATE = 200, 0.3
@@ -43,6 +47,8 @@ def fit_rivalry(
     """By Adam with a falling rate, which needs no more than the gradient at a million pairs."""
     posterior = Posterior(layout, outcomes, distances)
     values = {name: mean.copy() for name, (mean, _) in posterior.priors.items()}
+    if "place" in values:  # at zero it has no gradient
+        values["place"] += np.random.default_rng(0).normal(0, 0.1, values["place"].shape)
     drift = {name: np.zeros_like(value) for name, value in values.items()}
     scale = {name: np.zeros_like(value) for name, value in values.items()}
     for step in range(1, STEPS + 1):
@@ -94,7 +100,7 @@ class Posterior:
         known = seen & ~np.isnan(accuracy) & has_rivals[:, None]
         self.known, self.accuracy = known.astype(np.float32), np.nan_to_num(accuracy)
         self.curves = np.array([outcome.accuracy for outcome in outcomes])[:, times] / 100
-        self.curve_alone = ~known.any(2) & has_rivals
+        self.curve_alone = (~known.any(2) | bool(ALL)) & has_rivals
         self.in_curve = seen * self.weights / (seen @ self.weights)[:, :, None]
 
         def prior(shape: tuple[int, ...], spread: float, mean: float = 0) -> tuple[Array, Array]:
@@ -105,10 +111,12 @@ class Posterior:
             "while_new": prior((classes,), WHILE_NEW),
             "attraction": prior((classes,), ATTRACTION),
             "likeness": prior((1,), LIKENESS[1], LIKENESS[0]),
+            "floor": prior((1,), FLOOR[1], FLOOR[0]),
             "luck": prior((2, runs, len(times), 1), LUCK),
         }
         if known.any():  # curves cannot tell pairs apart
             self.priors["pairs"] = prior((classes, classes), PAIRS)
+            self.priors["place"] = prior((classes, AXES), PLACE)
 
     def model(self, values: Parameters) -> Rivalry:
         table = {
@@ -121,6 +129,8 @@ class Posterior:
         threat = np.repeat(values["attraction"][:, None] - np.float32(np.log(classes)), classes, 1)
         if "pairs" in values:
             threat += values["pairs"] + MUTUAL * values["pairs"].T
+            half = np.square(values["place"]).sum(1) / 2
+            threat += values["place"] @ values["place"].T - half - half[:, None]
         if self.similarity is not None:
             threat += values["likeness"] * self.similarity
         np.fill_diagonal(np.exp(threat, out=threat), 0)
@@ -132,6 +142,8 @@ class Posterior:
             relation=np.exp(table["relation"]),
             base=table["base"],
             slope=table["slope"],
+            stretch=table["stretch"],
+            floor=float(np.exp(values["floor"][0])),
             difficulty=np.array([values["difficulty"], values["difficulty"] + values["while_new"]]),
         )
 
@@ -141,24 +153,25 @@ class Posterior:
         pull, slope = model.pull[times], by_class(model.slope[times], phase)
         relation = by_class(model.relation, phase)
         related = (self.members @ model.threat).reshape(relation.shape) * relation
-        pressure = pull @ related + LEAST_PRESSURE
+        pressure = pull @ related + model.floor
         log_pressure = np.log(pressure)
-        old, new = model.difficulty[:, None, None] + values["luck"]
-        base = by_class(model.base[times], phase) + old + is_new * (new - old)
-        accuracy = correct(base + slope * log_pressure)
+        stretch = by_class(model.stretch[times], phase)
+        difficulty = values["difficulty"] + is_new * values["while_new"]
+        base = by_class(model.base[times], phase) + np.where(is_new, *values["luck"])
+        accuracy = correct(base + stretch * difficulty + slope * log_pressure)
 
         variance, residual = accuracy * (1 - accuracy), self.known * (self.accuracy - accuracy)
         if reweigh and residual.any():
-            images = (self.known * variance).sum() / np.square(residual).sum()
+            images = DISCOUNT * (self.known * variance).sum() / np.square(residual).sum()
             self.images = float(np.clip(images, *IMAGES[1:]))
         by_odds = self.images * residual
         if self.curve_alone.any():
             miss = self.curve_alone * (self.curves - (self.in_curve * accuracy).sum(2))
             by_odds += miss[:, :, None] * self.in_curve * variance / CURVE_ERROR**2
 
-        by_pressure = by_odds * slope
-        by_pressure[:, -1] += self.errors
-        by_pressure /= pressure
+        by_pressure = by_odds * slope / pressure
+        by_floor = by_pressure.sum()
+        by_pressure[:, -1] += self.errors / np.maximum(pressure[:, -1] - model.floor, 1e-6)
         by_related = pull.T @ by_pressure
         by_threats = (by_related * relation).reshape(-1, phase.shape[1])
         by_threat = (self.members_by_class @ by_threats) * model.threat - self.taken
@@ -167,6 +180,7 @@ class Posterior:
         by_table = {
             "base": (times, self._by_arrival(by_odds)),
             "slope": (times, self._by_arrival(by_odds * log_pressure)),
+            "stretch": (times, self._by_arrival(by_odds * difficulty)),
             "pull": (times, by_pull),
             "relation": (slice(None), self._by_arrival(by_related * related) - self.taken_by_phase),
         }
@@ -175,13 +189,17 @@ class Posterior:
             name: self.terms[name].tables[:, rows].reshape(-1, table.size) @ table.ravel()
             for name, (rows, table) in by_table.items()
         } | {
-            "difficulty": by_odds.sum((0, 1)),
-            "while_new": by_new.sum((0, 1)),
+            "difficulty": (by_odds * stretch).sum((0, 1)),
+            "while_new": (by_new * stretch).sum((0, 1)),
+            "floor": model.floor * by_floor,
             "attraction": by_threat.sum(1),
             "likeness": 0 if self.similarity is None else np.vdot(by_threat, self.similarity),
-            "luck": np.array([by_odds - by_new, by_new]).sum(3, keepdims=True),
-            "pairs": by_threat + MUTUAL * by_threat.T,
+            "luck": np.array([by_new, by_odds - by_new]).sum(3, keepdims=True),
         }
+        if "pairs" in values:
+            both, place = by_threat + by_threat.T, values["place"]
+            found["pairs"] = MUTUAL * both + (1 - MUTUAL) * by_threat
+            found["place"] = both @ place - both.sum(1, keepdims=True) * place
         return {
             name: found[name] + (values[name] - mean) / spread**2
             for name, (mean, spread) in self.priors.items()

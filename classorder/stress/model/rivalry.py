@@ -23,7 +23,6 @@ from ...orders.objectives import Floats, Ints
 
 Array = NDArray[np.floating[Any]]
 
-LEAST_PRESSURE = 1e-6  # of a class that is alone, so that it has a logarithm
 
 
 def membership(phase: Ints, phases: int) -> sparse.csc_array:
@@ -53,6 +52,8 @@ class Rivalry:
     relation: Array
     base: Array
     slope: Array
+    stretch: Array
+    floor: float
     difficulty: Array  # (2, class): once old, and while new
 
     def means(self, phase: Ints, measure: str) -> Floats:
@@ -68,14 +69,14 @@ class Rivalry:
         return summed.reshape(len(phase), len(self.sizes), -1)
 
     def pressure(self, phase: Ints, threats: Array) -> Array:
-        return self.pull @ (threats * by_class(self.relation, phase)) + LEAST_PRESSURE
+        return self.pull @ (threats * by_class(self.relation, phase)) + self.floor
 
     def accuracy(self, phase: Ints, pressure: Array, rows: Ints | slice = slice(None)) -> Array:
         """Fractions for the classes `rows`. Those before a class's arrival mean nothing."""
         is_new = phase[:, None] == np.arange(len(self.sizes))[:, None]
         old, new = self.difficulty[:, rows]
         log_odds = by_class(self.slope, phase) * np.log(pressure) + by_class(self.base, phase)
-        return correct(log_odds + np.where(is_new, new, old))
+        return correct(log_odds + by_class(self.stretch, phase) * np.where(is_new, new, old))
 
     def shares(self, phase: Ints, accuracy: Array, measure: str) -> Floats:
         """By (order, t, a): the points that a class of weight 1 adds by being wholly right."""
