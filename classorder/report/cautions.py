@@ -44,12 +44,12 @@ def disagreements(analysis: Analysis) -> Iterator[str]:
     ours, theirs = (own.measure.replace("_", " ") for own in (analysis, other))
     start = "Final and average accuracy disagree"
     gains = [
-        f"{pair[0]} over {pair[1]} ({in_words(gain.mean)})"
+        f"{pair[0]} over {pair[1]} (in {theirs}, {in_words(gain.mean)})"
         for pair, gain in other.gains.items()
         if pair in analysis.gains and _differ(analysis.gains[pair].mean, gain.mean)
     ]
     if gains:
-        yield f"{start}: see the gain in {theirs} of {listed(gains)}."
+        yield f"{start} in their verdict on the gain of {listed(gains)}."
     elif len(other.levels) > 1 and other.levels.keys() == analysis.levels.keys():
         first, second = analysis.ranking[0], other.ranking[0]
         leads = (analysis.leads.get((first, second)), other.leads.get((second, first)))
@@ -64,12 +64,12 @@ def disagreements(analysis: Analysis) -> Iterator[str]:
         if only:
             yield f"{start} on the order: its effect shows only in {name} for {listed(only)}."
     families = [
-        f"{method} ({in_words(found)})"
+        f"{method} (in {theirs}, {in_words(found)})"
         for method, found in other.even_minus_group.items()
         if method in analysis.even_minus_group and _differ(analysis.even_minus_group[method], found)
     ]
     if families:
-        yield f"{start}: see even minus group in {theirs} for {listed(families)}."
+        yield f"{start} in their verdict on even minus group for {listed(families)}."
 
 
 def _differ(first: Estimate, second: Estimate) -> bool:

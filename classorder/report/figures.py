@@ -128,7 +128,7 @@ def _dot_rows(axes: Axes, panel: Dots, looks: Mapping[str, Mark]) -> list[str]:
         axes.plot(own["value"], rows, ls="", **look)
         if "low" in own and (known := own["low"].notna()).any():
             axes.hlines(rows[known], own["low"][known], own["high"][known], look["color"], lw=1)
-    means = {row_of[name] + last: mean for name, mean in panel.means.items()}
+    means = {row_of[name] + last: mean for name, mean in panel.means.items() if name in row_of}
     axes.plot([mean.value for mean in means.values()], list(means), ls="", **_MEAN)
     if bars := {row: mean.interval for row, mean in means.items() if mean.interval}:
         lows, highs = zip(*bars.values(), strict=True)

@@ -8,21 +8,25 @@ from ..files import write_text, written_whole
 from ..progress import log
 from ..results.analysis import Analysis, Pair
 from ..version import __version__
-from .figures import encoded
-from .headline import headline_table
+from .page import Picture
 from .paragraph import paragraph
-from .pictures import Pictures, headline_picture
-from .table import LATEX_PACKAGES, latex_file, latex_text
+from .pictures import Pictures
+from .table import LATEX_PACKAGES, Table, latex_file, latex_text
 
 FILES = ("table.tex", "figure.pdf", "paragraph.tex", "orders.tex")
 CREDIT = f"% Written by classorder {__version__}, for \\input."
 
 
-def write_paper(folder: Path, analyses: Sequence[Analysis], held: Sequence[set[Pair]]) -> None:
-    table, picture = headline_table(analyses, held), headline_picture(analyses)
+def write_paper(
+    folder: Path,
+    table: Table,
+    picture: Picture | None,
+    analyses: Sequence[Analysis],
+    held: Sequence[set[Pair]],
+) -> None:
     if picture is None or not table.rows:
         raise InputError("--paper: no run has a result yet. Fill some in, or leave it out.")
-    figure = encoded(picture.draw(), "pdf")
+    figure = picture.file("pdf")
     needs = f"Needs \\usepackage{{{LATEX_PACKAGES}}}."
     write_text(folder / "table.tex", f"{CREDIT} {needs}\n{table.latex()}\n")
     with written_whole(folder / "figure.pdf") as scratch:

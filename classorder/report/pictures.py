@@ -1,6 +1,7 @@
 """The report's figures: which values each shows, and its caption."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import pandas as pd
@@ -14,6 +15,7 @@ from .page import Picture
 
 MOST_STRIPS = 60
 MOST_PANELS = 9
+MOST_ROWS = 30
 MOST_FAMILIES = 8  # that have a mark of their own
 
 
@@ -81,7 +83,9 @@ class Pictures:
         pictures = []
         # Without a gain to show, the headline figure is this one.
         if self.analysis.gains and (dots := self.level_dots()):
-            caption = "A mark for each order, with its seeds averaged."
+            values, note = self._few(dots.values, MOST_ROWS)
+            dots = replace(dots, values=values)
+            caption = f"A mark for each order, with its seeds averaged.{note}"
             pictures.append(Picture(caption, partial(figures.dots, [dots], self.looks)))
         points, step = self.evidence.curves()
         if len(points):
@@ -142,13 +146,13 @@ class Pictures:
         columns = ["method", "order_id", "family", "low", "high"]
         return values.merge(pd.DataFrame(bounds, columns=columns), how="left")
 
-    def _few(self, values: pd.DataFrame) -> tuple[pd.DataFrame, str]:
-        """The best methods, where there are too many for a panel each; and a note of that."""
+    def _few(self, values: pd.DataFrame, most: int = MOST_PANELS) -> tuple[pd.DataFrame, str]:
+        """The best methods, where there are too many to draw; and a note of that."""
         present = set(values["method"])
-        if len(present) <= MOST_PANELS:
+        if len(present) <= most:
             return values, ""
         ranked = dict.fromkeys([*self.analysis.ranking, *self.evidence.methods])
-        best = [method for method in ranked if method in present][:MOST_PANELS]
+        best = [method for method in ranked if method in present][:most]
         return values[
             values["method"].isin(best)
         ], f" The best {len(best)} methods of {len(present)}."

@@ -18,6 +18,7 @@ from ..learners.outcome import Outcome
 from ..orders.order import Order
 from ..progress import log
 from ..results.record import RECORD
+from ..tables import TABLE_SUFFIXES
 from . import figures, order_figures
 
 KINDS = ("png", "svg", "pdf")
@@ -74,7 +75,7 @@ def _load(subject: Subject, dataset: PathLike | DatasetRef | None) -> Order | Di
         content = read_json(folder / "result.json")
         plain = isinstance(content, dict) and content.get("format") == header("outcome")["format"]
         return Outcome.load(folder) if plain else RunResult.load(folder)
-    if path.suffix.lower() in (".npz", ".csv", ".tsv"):
+    if path.suffix.lower() in (".npz", *TABLE_SUFFIXES):
         return DistanceMatrix.load(path)
     return Order.load(path, dataset=dataset)
 

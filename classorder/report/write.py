@@ -16,7 +16,7 @@ from ..results.plans import Difference, differences, find_order
 from ..version import __version__
 from .findings import against_an_order, findings
 from .headline import headline_table
-from .page import Picture, render
+from .page import render
 from .paper import CREDIT, FILES, write_paper
 from .pictures import headline_picture
 from .plan_tables import plan_tables
@@ -96,11 +96,12 @@ def write_chapters(
     analyses = [Analysis(evidence, baselines) for evidence in gathered]
     held = supported(analyses)
     chapters = [_chapter(*parts) for parts in zip(analyses, held, orders, strict=True)]
+    table, picture = headline_table(analyses, held), headline_picture(analyses)
     if paper is not None:
-        write_paper(paper, analyses, held)
-    table = headline_table(analyses, held)
+        write_paper(paper, table, picture, analyses, held)
     if kind == ".html":
-        write_text(out, _html(table, headline_picture(analyses), chapters))
+        page = render("report.html", table=table, picture=picture, chapters=chapters, caveat=CAVEAT)
+        write_text(out, page)
     else:
         write_text(out, (_markdown if kind == ".md" else _latex)(table, chapters))
     return chapters
@@ -163,10 +164,6 @@ def _order_numbers(
 def _ends(estimate: Estimate) -> dict[str, float | None]:
     low, high = estimate.interval or (None, None)
     return {"mean": estimate.value, "low": low, "high": high}
-
-
-def _html(table: Table, picture: Picture | None, chapters: Sequence[Chapter]) -> str:
-    return render("report.html", table=table, picture=picture, chapters=chapters, caveat=CAVEAT)
 
 
 def _markdown(headline: Table, chapters: Sequence[Chapter]) -> str:

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import fdtrc, ndtri
-from scipy.stats import rankdata
 
 from .estimates import ORDERS_FOR_A_CLAIM, TIED, Estimate, are_identical, gain
 from .intervals import ALPHA, Floats, Runs, anova, paired
@@ -155,7 +154,7 @@ def rank_link(families: Sequence[tuple[Floats, Floats]]) -> tuple[Floats, Floats
     two orders less for each further family: one for its mean, one for its coarse ranks.
     """
     x, y = (
-        np.concatenate([rankdata(side, axis=0) / (len(side) + 1) - 0.5 for side in sides])
+        np.concatenate([_ranks(side) / (len(side) + 1) - 0.5 for side in sides])
         for sides in zip(*families, strict=True)
     )
     value = (x * y).sum(axis=0) / np.sqrt((x**2).sum(axis=0) * (y**2).sum(axis=0))
@@ -165,6 +164,10 @@ def rank_link(families: Sequence[tuple[Floats, Floats]]) -> tuple[Floats, Floats
     centre = np.arctanh(value.clip(-limit, limit))
     half = ndtri(1 - ALPHA / 2) * np.sqrt((1 + value**2 / 2) / (count - 3))
     return value, np.fmin(np.tanh(centre - half), value), np.fmax(np.tanh(centre + half), value)
+
+
+def _ranks(values: Floats) -> Floats:
+    return pd.DataFrame(values).rank().to_numpy(float)
 
 
 def rank_correlation(families: Sequence[tuple[Floats, Floats]]) -> Estimate | None:

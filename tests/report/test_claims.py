@@ -76,7 +76,7 @@ def test_one_seed_and_measures_that_disagree_are_said(report):
         frame.assign(average_accuracy=120 - frame["final_accuracy"]), "--baseline", "a"
     )
     assert "hold for that seed only" in text
-    assert "disagree: see the gain in average accuracy of mine over a (-" in text
+    assert "disagree in their verdict on the gain of mine over a (in average accuracy, -" in text
     text, _ = report(frame.assign(average_accuracy=frame["final_accuracy"] + 9), "--baseline", "a")
     assert "disagree" not in text
 
@@ -207,7 +207,7 @@ def test_outdated_and_kept_runs_are_flagged_and_never_averaged_with_new_ones(wor
 
 @pytest.mark.parametrize(("methods", "datasets"), [(40, 1), (3, 7)])
 def test_the_paragraph_stays_under_200_words(workspace, monkeypatch, methods, datasets):
-    monkeypatch.setattr("classorder.report.paper.encoded", lambda *_: b"")
+    monkeypatch.setattr("classorder.report.page.encoded", lambda *_: b"")
     one = runs({f"a long name for method {k}": 50 + k for k in range(methods)}, SHUFFLES[:3])
     pd.concat(one.assign(dataset=k) for k in range(datasets)).to_csv("r.csv", index=False)
     write_report("r.csv", baseline="a long name for method 0", out="r.md", paper="paper")
