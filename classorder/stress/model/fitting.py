@@ -23,19 +23,18 @@ from .terms import terms_of
 DIFFICULTY = 1.0
 WHILE_NEW = 0.5  # what a class's difficulty differs by in its own phase
 ATTRACTION = 0.15
-PAIRS = 0.4
-LUCK = 0.1  # a seed's effect on all the new, or all the old, classes after one phase
+PAIRS = 0.7
 MUTUAL = 0.7
-PLACE, AXES = 0.6, 4
 DISCOUNT = 0.3
+TAILS = 2
 FLOOR = -2.0, 1.0
-ALL = 0
 LIKENESS = 0.7, 0.4  # mean and deviation, for similarities with a deviation of 1
 
-IMAGES = 10.0, 3.0, 400.0  # that one class's accuracy counts as: at first, at least and at most
+IMAGES = 100.0, 3.0, 400.0  # that one class's accuracy counts as: at first, at least and at most
 CONFUSION_IMAGES = 30.0  # few, because every run is tested on the same ones
-CURVE_ERROR = 0.015
+CURVE_ERROR = 0.008
 MAX_PHASES = 16  # with more, the accuracies after this many of them are fitted
+CAP = 0.5
 STEPS, RATE = 200, 0.3
 
 Parameters = dict[str, Array]
@@ -47,17 +46,15 @@ def fit_rivalry(
     """By Adam with a falling rate, which needs no more than the gradient at a million pairs."""
     posterior = Posterior(layout, outcomes, distances)
     values = {name: mean.copy() for name, (mean, _) in posterior.priors.items()}
-    if "place" in values:  # at zero it has no gradient
-        values["place"] += np.random.default_rng(0).normal(0, 0.1, values["place"].shape)
     drift = {name: np.zeros_like(value) for name, value in values.items()}
     scale = {name: np.zeros_like(value) for name, value in values.items()}
     for step in range(1, STEPS + 1):
-        gradient = posterior.gradient(values, reweigh=step in (STEPS // 3, STEPS // 2))
+        gradient = posterior.gradient(values, reweigh=step in (STEPS // 3, STEPS // 2, 2 * STEPS // 3))
         rate = RATE * (1 - step / (STEPS + 1)) * (1 - 0.95**step) ** 0.5 / (1 - 0.85**step)
         for name, slope in gradient.items():
             drift[name] += 0.15 * (slope - drift[name])
             scale[name] += 0.05 * (slope * slope - scale[name])
-            size = rate * np.minimum(posterior.priors[name][1], 0.5)
+            size = rate * np.minimum(posterior.priors[name][1], CAP)
             values[name] -= size * drift[name] / (np.sqrt(scale[name]) + 1e-3)
     return posterior.model(values)
 
@@ -100,7 +97,7 @@ class Posterior:
         known = seen & ~np.isnan(accuracy) & has_rivals[:, None]
         self.known, self.accuracy = known.astype(np.float32), np.nan_to_num(accuracy)
         self.curves = np.array([outcome.accuracy for outcome in outcomes])[:, times] / 100
-        self.curve_alone = (~known.any(2) | bool(ALL)) & has_rivals
+        self.curve_precision = has_rivals * np.cumsum(layout.sizes)[times] / classes / CURVE_ERROR**2
         self.in_curve = seen * self.weights / (seen @ self.weights)[:, :, None]
 
         def prior(shape: tuple[int, ...], spread: float, mean: float = 0) -> tuple[Array, Array]:
@@ -112,11 +109,9 @@ class Posterior:
             "attraction": prior((classes,), ATTRACTION),
             "likeness": prior((1,), LIKENESS[1], LIKENESS[0]),
             "floor": prior((1,), FLOOR[1], FLOOR[0]),
-            "luck": prior((2, runs, len(times), 1), LUCK),
         }
         if known.any():  # curves cannot tell pairs apart
             self.priors["pairs"] = prior((classes, classes), PAIRS)
-            self.priors["place"] = prior((classes, AXES), PLACE)
 
     def model(self, values: Parameters) -> Rivalry:
         table = {
@@ -129,8 +124,6 @@ class Posterior:
         threat = np.repeat(values["attraction"][:, None] - np.float32(np.log(classes)), classes, 1)
         if "pairs" in values:
             threat += values["pairs"] + MUTUAL * values["pairs"].T
-            half = np.square(values["place"]).sum(1) / 2
-            threat += values["place"] @ values["place"].T - half - half[:, None]
         if self.similarity is not None:
             threat += values["likeness"] * self.similarity
         np.fill_diagonal(np.exp(threat, out=threat), 0)
@@ -157,17 +150,16 @@ class Posterior:
         log_pressure = np.log(pressure)
         stretch = by_class(model.stretch[times], phase)
         difficulty = values["difficulty"] + is_new * values["while_new"]
-        base = by_class(model.base[times], phase) + np.where(is_new, *values["luck"])
+        base = by_class(model.base[times], phase)
         accuracy = correct(base + stretch * difficulty + slope * log_pressure)
 
         variance, residual = accuracy * (1 - accuracy), self.known * (self.accuracy - accuracy)
         if reweigh and residual.any():
             images = DISCOUNT * (self.known * variance).sum() / np.square(residual).sum()
             self.images = float(np.clip(images, *IMAGES[1:]))
+        miss = self.curve_precision * (self.curves - (self.in_curve * accuracy).sum(2))
         by_odds = self.images * residual
-        if self.curve_alone.any():
-            miss = self.curve_alone * (self.curves - (self.in_curve * accuracy).sum(2))
-            by_odds += miss[:, :, None] * self.in_curve * variance / CURVE_ERROR**2
+        by_odds += miss[:, :, None] * self.in_curve * variance
 
         by_pressure = by_odds * slope / pressure
         by_floor = by_pressure.sum()
@@ -194,16 +186,14 @@ class Posterior:
             "floor": model.floor * by_floor,
             "attraction": by_threat.sum(1),
             "likeness": 0 if self.similarity is None else np.vdot(by_threat, self.similarity),
-            "luck": np.array([by_new, by_odds - by_new]).sum(3, keepdims=True),
+            "pairs": by_threat + MUTUAL * by_threat.T,
         }
-        if "pairs" in values:
-            both, place = by_threat + by_threat.T, values["place"]
-            found["pairs"] = MUTUAL * both + (1 - MUTUAL) * by_threat
-            found["place"] = both @ place - both.sum(1, keepdims=True) * place
-        return {
-            name: found[name] + (values[name] - mean) / spread**2
-            for name, (mean, spread) in self.priors.items()
-        }
+        for name, (mean, spread) in self.priors.items():
+            away = values[name] - mean
+            # Student's t: most pairs hardly differ, and a few may be far beyond the rest.
+            width = (TAILS * spread**2 + away**2) / (TAILS + 1) if name == "pairs" else spread**2
+            found[name] += away / width
+        return found
 
     def _by_arrival(self, cells: Array) -> Array:
         """The sums by (row, phase of arrival): the transpose of `by_class`."""
