@@ -109,16 +109,6 @@ def order(
         print_next("cil-run", "--order", paths[0], *more)
 
 
-def check_out(out: Path | None, *inputs: Path | str | None) -> None:
-    """Refuse, before any work, an output that is a folder or would replace an input."""
-    if out is None:
-        return
-    if out.is_dir():
-        raise InputError(f"--out {out} is a folder. Give a file name.")
-    if any(given and Path(given).resolve() == out.resolve() for given in inputs):
-        raise InputError(f"--out {out} would replace an input of this command. Give another name.")
-
-
 def parse_pins(words: list[str] | None) -> dict[str, list[int]]:
     pins: dict[str, list[int]] = {}
     for word in words or ():
