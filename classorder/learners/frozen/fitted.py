@@ -1,8 +1,10 @@
 """A closed-form classifier on the classes of an order, with the samples that test it."""
 
+import gc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from threading import get_ident
 from typing import Any
 
 import numpy as np
@@ -51,9 +53,12 @@ def fitted(
     rows = [rows.numpy() for phase in curriculum.rows for rows in phase]
     rows_of = dict(zip(curriculum.classes, rows, strict=True))
     ids = {name: label for label, name in enumerate(curriculum.data.classes) if name in rows_of}
-    key = (kind, settings, seed, fingerprint, tuple((name, len(rows_of[name])) for name in ids))
-    if key in _recent:
-        return _recent[key]
+    counts = tuple((name, len(rows_of[name])) for name in ids)
+    key = (kind, settings, seed, fingerprint, counts, get_ident())  # a classifier has running sums
+    if known := _recent.get(key):
+        return known
+    if settings.is_random:
+        gc.collect()  # the run before may have left gigabytes in reference cycles
     data = embeddings()
     tested = [np.flatnonzero(data.test.labels == label) for label in ids.values()]
     fit = Fitted(
@@ -62,8 +67,8 @@ def fitted(
         queries=data.test.read(np.concatenate(tested)),
         labels=np.repeat(np.arange(len(ids)), [len(rows) for rows in tested]),
     )
-    if not settings.is_random:  # the next run has another seed, and these hold gigabytes
+    if not settings.is_random:  # the next run has another seed
         for old in list(_recent)[: 1 - KEPT]:
-            del _recent[old]
+            _recent.pop(old, None)
         _recent[key] = fit
     return fit

@@ -12,7 +12,6 @@ from .ridge import Ridge, WidenedSettings, Width
 
 PENALTIES = 10.0 ** np.arange(-8, 9)
 FITTED = 0.8  # of a phase's samples; the rest choose the ridge
-MOST_SAMPLES = 20_000  # of one phase that choose it
 
 
 class RanpacSettings(WidenedSettings):
@@ -35,8 +34,8 @@ class Ranpac(Ridge):
         random = np.random.default_rng([self.seed % 2**64, 1, *new])
         return random.permutation(len(self.labels(new)))
 
-    def penalty(self, new: Sequence[int]) -> float:
-        rows = self.shuffled(new)[:MOST_SAMPLES]
+    def penalty(self, new: Sequence[int], most: int = 20_000) -> float:
+        rows = self.shuffled(new)[:most]
         samples, targets = self.widened(self.samples(*new)[rows]), self.targets(new, new)[rows]
         cut = max(1, int(FITTED * len(rows)))
         fitted, held = samples[:cut], samples[cut:]

@@ -32,7 +32,8 @@ class Ridge(Classifier[Any]):
 
     settings_type: type[Settings] = RidgeSettings  # type: ignore[misc]
 
-    def penalty(self, new: Sequence[int]) -> float:
+    def penalty(self, new: Sequence[int], most: int = 20_000) -> float:
+        """The ridge after the phase that brought `new`, of whose samples `most` may choose it."""
         return float(self.settings.ridge)
 
     def weights(self, seen: Sequence[int], new: Sequence[int]) -> Matrix:
@@ -46,7 +47,7 @@ class Ridge(Classifier[Any]):
 
     def left_out(self, seen: Sequence[int], classes: Sequence[int]) -> Scores:
         """By the residuals over one minus the leverages (Allen's PRESS)."""
-        weights, factor = self._solved(seen, self.penalty(seen))
+        weights, factor = self._solved(seen, self.penalty(seen, most=5_000))
         targets = self.targets(classes, seen)
         if len(factor) < self.features:
             inverse = cho_solve((factor, True), np.eye(len(factor)), check_finite=False)

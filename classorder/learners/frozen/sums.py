@@ -25,19 +25,20 @@ class Scatter:
 
     def of(self, seen: Sequence[int]) -> Matrix:
         """The caller must not change it."""
-        if self._sum is None or not self._seen <= set(seen):
-            if self._sum is not None and self._terms is None and self._terms_fit:
+        total, self._sum = self._sum, None  # an interruption must not leave half a sum
+        if total is None or not self._seen <= set(seen):
+            if total is not None and self._terms is None and self._terms_fit:
                 self._terms = {}
-            self._seen, self._sum = set(), self._zeros()
+            self._seen, total = set(), self._zeros()
         for label in sorted(set(seen) - self._seen):
             if self._terms is None:
-                self._add(label, self._sum)
+                self._add(label, total)
             else:
                 if label not in self._terms:
                     self._terms[label] = self._add(label, self._zeros())
-                self._sum += self._terms[label]
-            self._seen.add(label)
-        return self._sum
+                total += self._terms[label]
+        self._seen, self._sum = set(seen), total
+        return total
 
     def _zeros(self) -> Matrix:
         return np.zeros((self._width, self._width), order="F")
