@@ -220,7 +220,8 @@ def _scores(analysis: Analysis) -> Iterator[str]:
 
 def against_an_order(analysis: Analysis, baseline: int, found: Sequence[Difference]) -> list[str]:
     evidence = analysis.evidence
-    name, sentences = evidence.labels[baseline], []
+    name = evidence.labels[baseline]
+    sentences: list[str] = []
     for method in dict.fromkeys(own.method for own in found):
         on = f"In {evidence.measure_name}, {method}"
         sentences += _by_verdict(

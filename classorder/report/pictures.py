@@ -21,7 +21,7 @@ MOST_FAMILIES = 8  # that have a mark of their own
 
 def headline_picture(analyses: Sequence[Analysis]) -> Picture | None:
     """For one column of a paper: the gain on each order, or without a baseline the measure."""
-    panels = []
+    panels: list[Dots] = []
     for analysis in analyses:
         own, title = Pictures(analysis), analysis.evidence.title if len(analyses) > 1 else ""
         gains = [found for name in analysis.baselines if (found := own.gain_dots(name, title))]

@@ -204,7 +204,7 @@ def published(analysis: Analysis) -> list[Table]:
     def row(
         name: str, family: str, ours: pd.DataFrame, theirs: float | tuple[float, float], form: str
     ) -> list[str]:
-        orders = evidence.families.get(family, [])
+        orders = evidence.families.get(family, np.array([], dtype=np.int64))
         values = ours.reindex(index=orders, columns=[name])[name].dropna()
         value, *deviation = theirs if isinstance(theirs, tuple) else (theirs,)
         mean = number(values.mean(), form)

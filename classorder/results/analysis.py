@@ -30,7 +30,7 @@ Pair = tuple[str, str]
 ALL = "all orders"
 WITHIN = "within families"
 MOST_FOR_ALL_PAIRS = 10  # methods; of more, only neighbours in the ranking are compared
-MOST_FAMILIES = 20  # of more, one with a single order has no row of its own
+MOST_FAMILIES = 20  # of more, only the largest have rows of their own
 
 
 class Analysis:
@@ -65,8 +65,9 @@ class Analysis:
         if len(evidence.pooled) > 1:
             whole = len(evidence.pooled) == len(families)
             tables[ALL if whole else "all but the chosen"] = self.pooled
+        largest = sorted(families, key=lambda family: -len(families[family]))[:MOST_FAMILIES]
         for family, orders in families.items():
-            if len(orders) > 1 or len(families) <= MOST_FAMILIES:
+            if len(families) <= MOST_FAMILIES or (family in largest and len(orders) > 1):
                 tables[family] = evidence.table(self.measure, [family])
         return tables
 

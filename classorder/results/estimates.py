@@ -133,5 +133,7 @@ def family_difference(first: Runs, second: Runs) -> Estimate | None:
 def shown_together(estimates: Mapping[Key, Estimate]) -> set[Key]:
     """Those that differ from zero after Holm's correction."""
     means = {key: own.mean for key, own in estimates.items() if own.mean is not None}
-    shown = intervals.holm(list(means.values())) if means else []
+    if not means:
+        return set()
+    shown = intervals.holm(list(means.values()))
     return {key for key, holds in zip(means, shown, strict=True) if holds}

@@ -110,18 +110,18 @@ class Evidence:
     def chosen(self) -> list[str]:
         """The families that a search, a stress test or a person picked. They sample nothing."""
         drawn = any(family.casefold() in DRAWN for family in self.families)
-        searched = [
+        searched = {
             self.place[key]
             for key, order in self.orders.items()
             if key in self.place
             and ({"solver", "stress"} & set(order.origin) or order.origin.get("family") in NAMED)
-        ]
+        }
 
         def picked(family: str, orders: Ints) -> bool:
             if family in DRAWN:
                 return False
             alone = drawn and len(orders) == 1 and family != "icarl"  # which is a shuffle
-            return family in CHOSEN or alone or not set(searched).isdisjoint(orders)
+            return family in CHOSEN or alone or not searched.isdisjoint(orders)
 
         return [name for name, orders in self.families.items() if picked(name.casefold(), orders)]
 

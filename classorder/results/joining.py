@@ -44,7 +44,7 @@ def join_results(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     points: list[list[tuple[curves.Points, str]]] = [[] for _ in range(len(runs))]
     for run, own, source in zip(by_run.ngroup(), frame["curve"], frame["source"], strict=True):
         points[run].append((own, source))
-    runs["curve"] = [curves.merged(rows) for rows in points]
+    runs["curve"] = pd.Series([curves.merged(rows) for rows in points], dtype=object)
     settings = [curves.with_curves(own) for _, own in runs.groupby(SETTING, sort=False)]
     return pd.concat(settings).sort_index().drop(columns="source")
 

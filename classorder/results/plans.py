@@ -160,7 +160,7 @@ def losses(evidence: Evidence, method: str, order: int) -> list[Loss]:
         return []
     outcomes = [evidence.results[key] for key in keys]
     curves = [outcome.per_class for outcome in outcomes if outcome.per_class]
-    predictions = [found for key in keys if (found := Predictions.find(evidence.folders[key]))]
+    predictions = [run for key in keys if (run := Predictions.find(evidence.folders[key]))]
     found = []
     for phase in range(1, len(curves[0])):
         before, after = (

@@ -77,7 +77,7 @@ def read_results(path: Path, *, known_percent: bool = False) -> pd.DataFrame:
             raise
         log.warning("%s The report takes no curve from this file.", error)
         points = _points({}, sources, known_percent)
-    return frame.assign(curve=points, source=sources)
+    return frame.assign(curve=pd.Series(points, dtype=object), source=sources)
 
 
 def _columns(head: Row, path: Path) -> tuple[dict[str, int], dict[str, int]]:
@@ -97,7 +97,7 @@ def _columns(head: Row, path: Path) -> tuple[dict[str, int], dict[str, int]]:
             column != "task" or "order_file" not in plain
         ):
             curve.setdefault(part, []).append(place)
-    long = {part: curve.pop(part) for part in ("phase", "accuracy") if part in curve}
+    long = {part: curve.pop(part) for part in sorted({"phase", "accuracy"} & set(curve))}
     curve = long if len(long) == 2 else curve
     stated = any(column in places for column in ACCURACIES)
     if twice := [found for found in curve.values() if len(found) > 1]:
