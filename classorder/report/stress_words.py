@@ -134,7 +134,11 @@ def cautions(finding: Finding) -> list[str]:
             "the luck of a run, but the orders may still suit these test images."
         )
     if finding.deterministic:
-        notes.append("The learner has no randomness, so the figures are exact for these images.")
+        note = "The learner has no randomness, so the figures are exact for these test images."
+        if finding.verdict != "identical" and (ends := finding.spread_over_images):
+            low, high = map(number, ends)
+            note += f" Over the choice of test images, the spread's 95% interval is {low} to {high}."
+        notes.append(note)
     elif finding.verdict == "matters" and finding.spread and not bounds(finding.spread):
         notes.append(
             "No seed changed a result. If the learner fixes a seed of its own, the claim holds for "

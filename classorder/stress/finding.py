@@ -3,18 +3,18 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from ..orders.order import Order
 from ..results.record import Interval
+from .exact.interval import image_interval
+from .exact.search import ExactSearch
 from .intervals import DECIMALS, all_equal, difference_interval, level_of, mean_interval
 from .model.ease import ease_spread
+from .model.observed import better
 from .question import Question
 from .runner import Part, Run, Subject, parts_of
 from .search import Searched
-
-if TYPE_CHECKING:
-    from .exact.search import ExactSearch
 
 Verdict = Literal["matters", "not-shown", "identical"]
 
@@ -48,7 +48,7 @@ class Finding:
     given: list[Group]
     look: int | None  # how many verdicts on this question there have been, with this one
     identical: bool = False  # no two runs on one split differed
-    exact: "ExactSearch | None" = None
+    exact: ExactSearch | None = None
     computed: list[float] = field(default_factory=list)  # the values of shuffles that need no run
 
     @property
@@ -105,6 +105,19 @@ class Finding:
     @property
     def spread(self) -> Interval | None:
         return self.advantage(self.best, self.worst)
+
+    @cached_property
+    def spread_over_images(self) -> tuple[float, float] | None:
+        """Where no seed matters: the 95% interval for the spread on other such test images."""
+        if not (self.look and self.deterministic):
+            return None
+        measure = self.question.measure
+        signed = [
+            (better(measure) * end * whose, part.job.folder)
+            for end, group in ((1, self.best), (-1, self.worst))
+            for whose, part in zip((1, -1), group.runs[0].parts, strict=False)
+        ]
+        return image_interval(signed, measure)
 
     @property
     def verdict(self) -> Verdict | None:

@@ -2,13 +2,13 @@
 
 from collections.abc import Generator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from ..errors import InputError
 from ..hashing import digest
 from ..learners.learner import Trial
 from ..orders.order import Order
 from ..progress import log
+from .exact.search import ExactSearch
 from .finding import Finding, Group
 from .intervals import all_equal
 from .question import Question
@@ -16,9 +16,6 @@ from .record import Choice, Look, StressRecord
 from .runner import Run, Runner, parts_of
 from .search import Searched, Searcher, Similarity, extremes_of
 from .seeds import Seeds
-
-if TYPE_CHECKING:
-    from .exact.search import ExactSearch
 
 MAX_RUNS = 1_000
 MAX_SHUFFLES = 100_000
@@ -54,7 +51,7 @@ class Procedure:
         *,
         given: Mapping[str, Order] | None = None,
         similarity: Similarity = lambda: None,
-        exact: "ExactSearch | None" = None,
+        exact: ExactSearch | None = None,
     ) -> None:
         self.question, self.runner, self.budget, self.record = question, runner, budget, record
         self.given, self.similarity, self.exact = given or {}, similarity, exact
