@@ -183,6 +183,7 @@ def learner_row(data, method, settings):
 
 def table(arguments):
     backbone = FrozenBackbone.named(arguments.backbone, arguments.image_size)
+    backbone = replace(backbone, bfloat16=arguments.precision == "bfloat16")
     images = backbone.images("cifar100", arguments.root)
     if arguments.backbone == DINOV2:
         data = in_slices(backbone, images, arguments.slices)
@@ -201,6 +202,7 @@ if __name__ == "__main__":
     parser.add_argument("--root", help="the folder that holds CIFAR-100")
     parser.add_argument("--backbone", default=DINOV2)
     parser.add_argument("--image-size", type=int)
+    parser.add_argument("--precision", choices=["float32", "bfloat16"], default="float32")
     parser.add_argument("--slices", type=int, default=SLICES, help="of 50, for DINOv2")
     parser.add_argument("--width", type=int, default=10_000, help="of ranpac")
     parser.add_argument("--methods", nargs="+", default=["ncm", "ridge", "ranpac", "fecam", "slda"])

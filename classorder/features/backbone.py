@@ -36,6 +36,7 @@ _VERSION = 1  # part of every key: raise it when the same images would give othe
 class FrozenBackbone:
     model: Pretrained
     inputs: Inputs
+    bfloat16: bool = False
 
     @classmethod
     def named(cls, name: str, image_size: int | None = None, crop_size: int | None = None) -> Self:
@@ -56,7 +57,8 @@ class FrozenBackbone:
         """All that decides an image's vector. The device is not part of it."""
         size, crop, kind, mean, std = astuple(self.inputs)
         levels = [round(value, 4) for value in (*mean, *std)]
-        return digest((_VERSION, self.model.fingerprint, size, crop, kind, levels))
+        parts = (_VERSION, self.model.fingerprint, size, crop, kind, levels)
+        return digest((*parts, "bfloat16") if self.bfloat16 else parts)
 
     def images(self, dataset: DataOrName, root: PathLike | None, **loading: Any) -> Dataset:
         """The data set, decoded at the size that this network needs."""
@@ -129,8 +131,9 @@ class FrozenBackbone:
         @torch.no_grad()
         def embed(stored: NDArray[Any]) -> NDArray[np.float32]:
             batches = torch.from_numpy(stored).split(max(8, pixels // side**2))
-            vectors = [network(self.prepared(batch, device)) for batch in batches]
-            return torch.cat(vectors).cpu().numpy()
+            with torch.autocast(device.type, torch.bfloat16, enabled=self.bfloat16):
+                vectors = [network(self.prepared(batch, device)) for batch in batches]
+            return torch.cat(vectors).float().cpu().numpy()
 
         return embed, width
 
