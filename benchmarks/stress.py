@@ -98,7 +98,9 @@ class Bench:
         options = {"distances": co.DistanceMatrix.load(path), "phases": self.sizes}
         return {
             "EDGE": [co.make_order(name, **options) for name in ("edge-hard", "edge-easy")],
-            "score": [co.search_order(solver="global", maximize=m, **options) for m in (True, False)],
+            "score": [
+                co.search_order(solver="global", maximize=m, **options) for m in (True, False)
+            ],
         }
 
     def title(self, label):

@@ -137,7 +137,9 @@ def cautions(finding: Finding) -> list[str]:
         note = "The learner has no randomness, so the figures are exact for these test images."
         if finding.verdict != "identical" and (ends := finding.spread_over_images):
             low, high = map(number, ends)
-            note += f" Over the choice of test images, the spread's 95% interval is {low} to {high}."
+            note += (
+                f" Over the choice of test images, the spread's 95% interval is {low} to {high}."
+            )
         notes.append(note)
     elif finding.verdict == "matters" and finding.spread and not bounds(finding.spread):
         notes.append(

@@ -49,7 +49,9 @@ def fit_rivalry(
     drift = {name: np.zeros_like(value) for name, value in values.items()}
     scale = {name: np.zeros_like(value) for name, value in values.items()}
     for step in range(1, STEPS + 1):
-        gradient = posterior.gradient(values, reweigh=step in (STEPS // 3, STEPS // 2, 2 * STEPS // 3))
+        gradient = posterior.gradient(
+            values, reweigh=step in (STEPS // 3, STEPS // 2, 2 * STEPS // 3)
+        )
         rate = RATE * (1 - step / (STEPS + 1)) * (1 - 0.95**step) ** 0.5 / (1 - 0.85**step)
         for name, slope in gradient.items():
             drift[name] += 0.15 * (slope - drift[name])
@@ -97,7 +99,9 @@ class Posterior:
         known = seen & ~np.isnan(accuracy) & has_rivals[:, None]
         self.known, self.accuracy = known.astype(np.float32), np.nan_to_num(accuracy)
         self.curves = np.array([outcome.accuracy for outcome in outcomes])[:, times] / 100
-        self.curve_precision = has_rivals * np.cumsum(layout.sizes)[times] / classes / CURVE_ERROR**2
+        self.curve_precision = (
+            has_rivals * np.cumsum(layout.sizes)[times] / classes / CURVE_ERROR**2
+        )
         self.in_curve = seen * self.weights / (seen @ self.weights)[:, :, None]
 
         def prior(shape: tuple[int, ...], spread: float, mean: float = 0) -> tuple[Array, Array]:

@@ -24,7 +24,6 @@ from ...orders.objectives import Floats, Ints
 Array = NDArray[np.floating[Any]]
 
 
-
 def membership(phase: Ints, phases: int) -> sparse.csc_array:
     """For several orders, the matrix that sums rows by class into rows by (order, phase)."""
     orders, classes = phase.shape
