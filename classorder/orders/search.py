@@ -54,7 +54,7 @@ def search_order(
     always gives the same order.
     """
     clock, rules = Clock(time_limit), with_pins(constraints, pins)
-    solver = _checked_solver(solver, beam, objective, maximize, rules, time_limit, kmedoids)
+    solver = checked_solver(solver, beam, objective, maximize, rules, time_limit, kmedoids)
     options = PhaseOptions(per_phase, base, phases)
     if not isinstance(distances, DistanceMatrix):
         distances = DistanceMatrix.load(distances)
@@ -125,15 +125,16 @@ def _low_start(problem: Problem, seed: int, clock: Clock, beam: int, kmedoids: s
     return min(reverse_greedy(problem, beam, kmedoids, seed, clock), start, key=problem.cost)
 
 
-def _checked_solver(
+def checked_solver(
     solver: str | None,
     beam: int,
     objective: str,
     maximize: bool,
     constraints: Constraints,
     time_limit: float | None,
-    kmedoids: str,
+    kmedoids: str = "builtin",
 ) -> str:
+    """The solver to use, once the options are known to go together."""
     check_objective(objective)
     if solver is not None and solver not in SOLVERS:
         raise unknown("solver", solver, SOLVERS)

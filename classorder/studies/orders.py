@@ -9,11 +9,12 @@ from typing import Any
 from ..distances.matrix import DistanceMatrix
 from ..errors import InputError
 from ..hashing import digest
+from ..orders.constraints.rules import with_pins
 from ..orders.families import FIXED, make_order, make_orders
 from ..orders.named import NAMED
 from ..orders.order import Order
 from ..orders.phases import PhaseOptions
-from ..orders.search import search_order
+from ..orders.search import checked_solver, search_order
 from ..progress import log
 from .matrices import CACHE, Matrices, content_key, slug
 from .spec import MATRIX_KEYS, SEARCH_KEYS, OrderSpec, Study
@@ -99,11 +100,10 @@ def _drawn(
 def _searched(spec: OrderSpec, phases: dict[str, Any], matrices: Matrices) -> list[StudyOrder]:
     options = spec.model_dump(include={*SEARCH_KEYS, "seed"})
     rules = matrices.study.constraints
-    shuffle = make_order("random", matrices.ref, constraints=rules, **phases)
-    if not matrices.may_compute:
-        # With one phase there is nothing to search, so this only checks the options.
-        trial: dict[str, Any] = options | {"pins": dict.fromkeys(spec.pins, 1)}
-        search_order(matrices.stand_in(), phases=[len(shuffle.classes)], **trial)
+    # These two refuse what the search would, before a proxy is trained for it.
+    pinned = with_pins(rules, spec.pins, "its pins")
+    shuffle = make_order("random", matrices.ref, constraints=pinned, **phases)
+    checked_solver(spec.solver, spec.beam, spec.objective, spec.maximize, pinned, spec.time_limit)
 
     def search(matrix: DistanceMatrix) -> list[Order]:
         return [search_order(matrix, phases=shuffle.sizes, constraints=rules, **options)]

@@ -204,7 +204,7 @@ class OrderSpec(MatrixSpec):
     beam: Count = 1
     objective: Word = "sigma-min"
     maximize: StrictBool = False
-    pins: dict[str, Count] = {}
+    pins: dict[str, Any] = {}  # checked as constraints, with the classes at hand
     time_limit: float | None = None
     file: Annotated[list[File], one_or_more, Field(min_length=1)] | None = None
     entries: Word | None = None

@@ -223,6 +223,9 @@ def test_keys_and_names_may_be_typed_loosely(write_study):
         ({"orders": '[{ solver = "greedy", maximize = true }]'}, "cannot go with --maximize"),
         ({"orders": '[{ solver = "greedy", metric = "w" }]'}, "Unknown metric 'w'"),
         ({"orders": '[{ solver = "global", pins = { cow = 1 } }]'}, "cow"),
+        ({"orders": '[{ solver = "global", pins = { ant = [1, 9] } }]'}, "phases count from 1"),
+        ({"orders": '[{ solver = "global", pins = { ant = "1-2" } }]'}, "pin ant takes a phase"),
+        ({"orders": '[{ solver = "greedy", pins = { ant = [1, 2] } }]'}, "greedy cannot honour"),
         ({"orders": '[{ family = "random", metric = "wd" }]'}, "put metric under scores"),
         ({"orders": '[{ family = "icarl", draws = 2 }]'}, "one fixed order"),
         ({"scores": '[{ metric = "wu-palmer", proxy = "rotation" }]'}, "cannot go with proxy"),
@@ -271,3 +274,12 @@ def test_every_order_of_a_study_obeys_its_constraints(write_study):
     assert all({"ant", "fox"} in map(set, phases) and "bee" in phases[2] for phases in made)
     with pytest.raises(InputError, match="icarl"):
         run_study(write_study(rules, orders='"icarl"', per_phase=2), plan=True)
+
+
+@pytest.mark.parametrize("span", [[1, 2], [2, 3]])
+def test_a_searched_order_takes_a_range_of_phases_as_a_pin(write_study, span):
+    pins = f"{{ ant = {span}, bee = {span}, cat = {span}, dog = {span} }}"
+    orders = f'[{{ solver = "global", embeddings = "toy.npz", pins = {pins} }}]'
+    run_study(write_study(orders=orders, per_phase=2), plan=True)
+    phases = Order.load("toy/orders/2x3/global.json").phases
+    assert set(phases[2 if span == [1, 2] else 0]) == {"eel", "fox"}

@@ -133,21 +133,21 @@ def as_constraints(given: ConstraintsLike | None, source: str = "The constraints
     return _from_table({} if given is None else given, source)
 
 
-def with_pins(given: ConstraintsLike | None, pins: Pins | None) -> Constraints:
-    """The constraints, narrowed by the pins of --pin."""
-    constraints, more = as_constraints(given), Constraints(pins=pins, source="--pin")
+def with_pins(
+    given: ConstraintsLike | None, pins: Pins | None, source: str = "--pin"
+) -> Constraints:
+    """The constraints, narrowed by the pins that messages call `source`."""
+    constraints, more = as_constraints(given), Constraints(pins=pins, source=source)
     if not constraints or not more:
         return constraints or more
+    both = f"{constraints.source} and {source}"
     spans = {r.classes[0]: [r.first, r.last] for r in constraints.rules if r.kind == "pins"}
     for pin in more.rules:
         first, last = spans.get(pin.classes[0], (pin.first, pin.last))
         if pin.first > last or pin.last < first:
-            raise InputError(
-                f"{constraints.source} and --pin put {pin.classes[0]!r} in different phases. "
-                "Pin it once."
-            )
+            raise InputError(f"{both} put {pin.classes[0]!r} in different phases. Pin it once.")
         spans[pin.classes[0]] = [max(first, pin.first), min(last, pin.last)]
-    return _from_table(constraints.to_dict() | {"pins": spans}, f"{constraints.source} and --pin")
+    return _from_table(constraints.to_dict() | {"pins": spans}, both)
 
 
 def rules_among(constraints: Constraints, classes: Iterable[str]) -> list[Rule]:

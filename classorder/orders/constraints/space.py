@@ -127,5 +127,4 @@ def _holds(rule: Rule, phases: NDArray[np.int16]) -> NDArray[np.bool_]:
     else:
         steps = np.diff(np.sort(phases) if rule.kind == "apart" else phases)
         fine = steps == 0 if rule.kind == "together" else steps > 0
-    holds: NDArray[np.bool_] = fine.all(axis=1)
-    return holds
+    return np.asarray(fine.all(axis=1))
