@@ -182,8 +182,9 @@ def learner_row(data, method, settings):
 
 
 def table(arguments):
-    backbone = FrozenBackbone.named(arguments.backbone, arguments.image_size)
-    backbone = replace(backbone, bfloat16=arguments.precision == "bfloat16")
+    backbone = FrozenBackbone.named(
+        arguments.backbone, arguments.image_size, None, arguments.precision
+    )
     images = backbone.images("cifar100", arguments.root)
     if arguments.backbone == DINOV2:
         data = in_slices(backbone, images, arguments.slices)

@@ -58,7 +58,8 @@ def load_trained(
     recipe, shape = kind.recipe_type(**described["recipe"]), tuple(described["input_shape"])
     backbone = None
     if "weights" in described:  # a frozen network's are not in the checkpoint
-        backbone = FrozenBackbone.named(recipe.network, recipe.image_size, recipe.crop_size)
+        sizes = recipe.image_size, recipe.crop_size
+        backbone = FrozenBackbone.named(recipe.network, *sizes, recipe.precision)
         if backbone.model.fingerprint != described["weights"]:
             raise InputError(f"{run}: {backbone.model.name} has other weights now. Run it again.")
     with seeded(device, 0):  # building draws weights, which must not use up the caller's numbers

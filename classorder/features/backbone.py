@@ -18,7 +18,8 @@ from ..datasets.reference import DatasetRef
 from ..errors import InputError
 from ..files import PathLike
 from ..hashing import digest
-from ..training.device import tune_for_training
+from ..progress import warn_once
+from ..training.device import has_bfloat16, tune_for_training
 from ..training.feed import PIXELS_PER_CUDA_EVALUATION, PIXELS_PER_EVALUATION
 from ..training.networks import channels_last, resized
 from ..training.pretrained.find import find_pretrained
@@ -27,7 +28,8 @@ from .store import Embed, stored_embeddings
 
 DataOrName = PathLike | DatasetRef | Dataset
 
-SIZES = ("image_size", "crop_size")  # the settings of a frozen network
+SIZES = ("image_size", "crop_size")
+SETTINGS = (*SIZES, "precision")  # all that a frozen network has
 SMALL_IMAGES = 32  # data sets of this side or less are enlarged batch by batch, not in the cache
 _VERSION = 1  # part of every key: raise it when the same images would give other vectors
 
@@ -39,7 +41,13 @@ class FrozenBackbone:
     bfloat16: bool = False
 
     @classmethod
-    def named(cls, name: str, image_size: int | None = None, crop_size: int | None = None) -> Self:
+    def named(
+        cls,
+        name: str,
+        image_size: int | None = None,
+        crop_size: int | None = None,
+        precision: str = "float32",
+    ) -> Self:
         """With its own size and crop, unless told otherwise. `image_size` alone crops nothing."""
         model = find_pretrained(name)
         own = model.inputs
@@ -47,10 +55,10 @@ class FrozenBackbone:
             image_size = image_size or crop_size * own.image_size // own.crop_size
             if crop_size > image_size:
                 raise InputError(f"crop_size is {crop_size}, but image_size only {image_size}.")
-            return cls(model, replace(own, image_size=image_size, crop_size=crop_size))
-        if image_size:
+            own = replace(own, image_size=image_size, crop_size=crop_size)
+        elif image_size:
             own = replace(own, image_size=image_size, crop_size=image_size, filter="sharp")
-        return cls(model, own)
+        return cls(model, own, bfloat16=precision == "bfloat16")
 
     @property
     def fingerprint(self) -> str:
@@ -84,6 +92,7 @@ class FrozenBackbone:
         def convert(split: Split, name: str, fingerprint: str = images.fingerprint) -> Split:
             about = {"dataset": images.ref.name, "split": name, "backbone": self.model.name}
             about["pixels"] = str(self.inputs.crop_size)
+            about["precision"] = "bfloat16" if self.bfloat16 else "float32"
             key = digest((fingerprint, name, self.fingerprint))
             return stored_embeddings(split, key, about, start)
 
@@ -126,11 +135,13 @@ class FrozenBackbone:
             network, width = self.model.network(side)
         network = channels_last(network).eval().requires_grad_(False).to(device)
         tune_for_training(device)
+        if self.bfloat16 and not has_bfloat16(device):  # the cache's key promises these numbers
+            warn_once(f"{device} emulates bfloat16, which may be far slower than float32.")
         pixels = PIXELS_PER_CUDA_EVALUATION if device.type == "cuda" else PIXELS_PER_EVALUATION
 
         @torch.no_grad()
         def embed(stored: NDArray[Any]) -> NDArray[np.float32]:
-            batches = torch.from_numpy(stored).split(max(8, pixels // side**2))
+            batches = torch.split(torch.from_numpy(stored), max(8, pixels // side**2))
             with torch.autocast(device.type, torch.bfloat16, enabled=self.bfloat16):
                 vectors = [network(self.prepared(batch, device)) for batch in batches]
             return torch.cat(vectors).float().cpu().numpy()

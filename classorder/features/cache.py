@@ -83,4 +83,6 @@ def _about(kind: str, path: Path) -> str:
     return (
         f"{f'{done:,} of ' * (done < count)}{count:,} {index['split']} images of "
         f"{index['dataset']}, by {index['backbone']} at {index['pixels']} pixels"
+        + " in bfloat16"
+        * (index.get("precision") == "bfloat16")
     )

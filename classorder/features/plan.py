@@ -12,10 +12,10 @@ from ..datasets.embeddings import load_embeddings
 from ..errors import InputError, some, unknown
 from ..files import PathLike
 from ..progress import log
-from ..training.pretrained.find import PRETRAINED
+from ..training.pretrained.find import PRETRAINED, find_pretrained
 from ..training.pretrained.from_timm import TimmModel
 from ..training.recipe import Recipe, load_recipe, own_values
-from .backbone import SIZES, DataOrName, FrozenBackbone
+from .backbone import SETTINGS, DataOrName, FrozenBackbone
 from .checks import refuse_unused
 from .embeddings import as_proxy, described_by
 from .proxies import Proxy, train_proxy
@@ -92,18 +92,18 @@ def _plan_pretrained(
     loading: Mapping[str, Any],
     device: torch.device,
 ) -> Plan:
-    if others := settings.keys() - set(SIZES):
+    if others := settings.keys() - set(SETTINGS):
         raise InputError(
             f"--proxy pretrained is not trained, so --epochs or --set ({some(sorted(others))}) "
-            "has no effect. Only image_size and crop_size can be set."
+            "has no effect. Only image_size, crop_size and precision can be set."
         )
-    sizes = load_recipe(settings=settings, kind=Recipe)
-    backbone = FrozenBackbone.named(proxy, sizes.image_size, sizes.crop_size)
-    model = backbone.model
-    if isinstance(model, TimmModel) and not sizes.crop_size:  # as a proxy, it sees the whole image
-        backbone = FrozenBackbone.named(proxy, sizes.image_size or model.inputs.crop_size)
+    values, model = load_recipe(settings=settings, kind=Recipe), find_pretrained(proxy)
+    side = values.image_size
+    if isinstance(model, TimmModel) and not values.crop_size:  # as a proxy, it sees the whole image
+        side = side or model.inputs.crop_size
+    backbone = FrozenBackbone.named(proxy, side, values.crop_size, values.precision)
     inputs = backbone.inputs
-    description = {
+    description: dict[str, Any] = {
         "weights": model.name if model.is_timm_name else model.fingerprint,
         "input_size": [inputs.crop_size] * 2,
         "mean": list(inputs.mean),
@@ -111,5 +111,7 @@ def _plan_pretrained(
     }
     if inputs.filter != "sharp":
         description["resized_to"] = inputs.image_size
+    if backbone.bfloat16:
+        description["precision"] = "bfloat16"
     data = backbone.images(dataset, root, **loading)
     return Plan(data, proxy, description, lambda _: as_proxy(backbone.embedded(data, device)))

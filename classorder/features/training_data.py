@@ -43,7 +43,7 @@ def training_data(
         if unused := sorted({"mean", "std", "input_size"} & changed):
             raise InputError(f"A frozen network has its own {unused[0]}. Leave that setting out.")
         sizes = {key: getattr(recipe, key) if key in chosen else None for key in SIZES}
-        backbone = FrozenBackbone.named(recipe.network, **sizes)
+        backbone = FrozenBackbone.named(recipe.network, **sizes, precision=recipe.precision)
         data = backbone.when_read(backbone.images(dataset, root, **loading), split, device)
         return recipe.model_copy(update=_full_name(backbone.model) | sizes), data
 

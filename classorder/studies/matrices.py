@@ -117,10 +117,12 @@ class Matrices:
             recipe = features.recipe or study.recipe
             options = options | {"recipe": recipe, "settings": features.settings}
         else:  # the table's other keys are for the proxies that are trained
-            sizes = {key: value for key, value in sorted(features.set.items()) if key in SIZES}
+            own = {key: value for key, value in sorted(features.set.items()) if key in SIZES}
+            if features.set.get("precision") == "bfloat16":
+                own["precision"] = "bfloat16"
             model = find_pretrained(proxy := located(spec.proxy, study.folder))
-            inputs += [sizes] * bool(sizes) + ([] if model.is_timm_name else [model.fingerprint])
-            options = options | {"proxy": proxy, "settings": sizes}
+            inputs += [own] * bool(own) + ([] if model.is_timm_name else [model.fingerprint])
+            options = options | {"proxy": proxy, "settings": own}
         return options | {"skip_unreadable": study.skip_unreadable}, inputs
 
     @cached_property

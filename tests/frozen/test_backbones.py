@@ -7,7 +7,7 @@ import pytest
 import torch
 from PIL import Image
 
-from classorder import ClassStatistics, InputError, Order, load_model, run_order
+from classorder import ClassStatistics, InputError, Order, compute_statistics, load_model, run_order
 from classorder.cli.cil_run import app as cil_run
 from classorder.datasets.load import load_dataset
 from classorder.features import store
@@ -104,6 +104,32 @@ def test_every_command_shares_one_embedding(images, timm_folder, classorder, emb
     assert embedded_blocks == [80, 20] * 2
 
 
+def test_bfloat16_is_near_float32_and_never_taken_for_it(images, timm_folder, classorder):
+    single, half = embeddings(timm_folder), embeddings(timm_folder, precision="bfloat16")
+    assert 1e-4 < np.abs(half - single).max() < 0.05 * np.abs(single).max()
+    assert classorder("cache", "embeddings", "--json").stdout.count("pixels in bfloat16") == 2
+    options = {"method": "ncm", "backbone": timm_folder, "out": "run"}
+    assert run(**options) == run(settings={"precision": "float32"}, **options)
+    with pytest.raises(InputError, match="holds a different run"):
+        run(settings={"precision": "bfloat16"}, **options)
+
+
+def test_every_use_of_a_frozen_network_follows_its_precision(images, timm_folder, monkeypatch):
+    started, start = [], FrozenBackbone.start
+    monkeypatch.setattr(
+        FrozenBackbone, "start", lambda self, on: started.append(self.bfloat16) or start(self, on)
+    )
+    half = {"precision": "bfloat16", "image_size": 16}
+    for method, settings in ("ncm", half), ("wa", half | {"freeze": True, "epochs": 1}):
+        run(method=method, backbone=timm_folder, settings=settings, out=method)
+        load_model(method, device="cpu")
+    proxy = {"proxy": f"pretrained:{timm_folder}", "cache": "stats.npz", "device": "cpu"}
+    compute_statistics("images.json", settings=half, **proxy)
+    assert started == [True] * 3  # one embedding for all, and the two loaded models
+    compute_statistics("images.json", settings={"image_size": 16}, **proxy)
+    assert started[3:] == [False]
+
+
 def test_an_interrupted_embedding_resumes(images, timm_folder, embedded_blocks, monkeypatch):
     monkeypatch.setattr(store, "BLOCK", 24)
     expected = embeddings(timm_folder)
@@ -190,10 +216,11 @@ def test_a_study_passes_its_feature_settings_and_finds_a_folder_beside_it(
 ):
     shutil.copytree(timm_folder, "plans/net")
     Path("plans/s.toml").write_text(
-        'dataset = "../images.json"\nper_phase = 2\nset = { image_size = 16 }\n'
+        'dataset = "../images.json"\nper_phase = 2\n'
+        'set = { image_size = 16, precision = "bfloat16" }\n'
         'methods = [{ method = "ncm", backbone = "net" }]\n'
         'orders = [{ solver = "greedy", metric = "cosine", proxy = "pretrained:net" }]\n'
-        "[features]\nset = { image_size = 16 }\n"
+        '[features]\nset = { image_size = 16, precision = "bfloat16", epochs = 1 }\n'
     )
     classorder("study", "plans/s.toml", "--out", "out")
     assert ClassStatistics.load(next(Path("out").rglob("stats-*.npz"))).settings["network"][

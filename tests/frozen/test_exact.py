@@ -77,11 +77,14 @@ def test_values_on_test_equal_real_runs(method, baseline, measure):
     data = blobs(7, test_count=150)  # the wrong samples of a class fill several words
     search = search_of(data, (3, 1, 1, 2), method, baseline, measure=measure)
     orders = [search.question.shuffle(seed) for seed in range(2)]
-    names = filter(None, (method, baseline))
-    runs = zip(
-        *([run_order(o, dataset=data, method=name) for o in orders] for name in names), strict=True
-    )
-    assert search.on_test(orders, 0) == pytest.approx([search.question.value(*run) for run in runs])
+
+    def measured(name):
+        return np.array([getattr(run_order(o, dataset=data, method=name), measure) for o in orders])
+
+    expected = measured(method)
+    if baseline:
+        expected = (expected - measured(baseline)) * (-1 if measure == "forgetting" else 1)
+    assert search.on_test(orders, 0) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("measure", ["average_accuracy", "forgetting"])

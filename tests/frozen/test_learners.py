@@ -146,6 +146,7 @@ def test_a_folder_holds_one_run(tmp_path):
         ({"settings": {"epochs": 3}}, "'epochs' is not a setting of ncm"),
         ({"recipe": "quick"}, "takes no recipe"),
         ({"settings": {"image_size": 64}}, "Give --backbone"),
+        ({"settings": {"precision": "bfloat16"}}, "precision is a backbone's setting"),
         ({"dataset": "digits"}, "ncm works on embeddings"),
         ({"method": "ridge", "settings": {"ridge": 0}}, "ridge: Input should be greater than 0"),
         ({"method": "fecam", "settings": {"form": "resnet"}}, "some features are negative"),

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar, Generic, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,7 @@ class Settings(BaseModel):
 
     image_size: Side | None = None
     crop_size: Side | None = None
+    precision: Literal["float32", "bfloat16"] = "float32"  # of the backbone
     shots: PositiveInt | None = None
 
     @property
@@ -85,7 +86,8 @@ def unit(vectors: NDArray[Any]) -> Matrix:
     """Scaled to length 1. A zero vector stays."""
     vectors = np.asarray(vectors, np.float64)
     lengths: Matrix = np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return vectors / np.where(lengths > 0, lengths, 1)
+    scaled: Matrix = vectors / np.where(lengths > 0, lengths, 1)
+    return scaled
 
 
 def chunks(samples: NDArray[Any]) -> list[NDArray[Any]]:

@@ -66,7 +66,9 @@ class Fecam(PerClass[FecamSettings]):
         return -np.concatenate([np.einsum("ij,ij->i", part, part) for part in whitened])
 
     def _correlation(self, samples: Matrix) -> Matrix:
-        spread = {"vit": unit, "resnet": np.sqrt, "pilot": np.asarray}[self.form](samples)
+        spread = samples
+        if self.form != "pilot":
+            spread = unit(samples) if self.form == "vit" else np.sqrt(samples)
         spread = spread - spread.mean(0)
         covariance, identity = spread.T @ spread / max(1, len(spread) - 1), np.eye(self.width)
         if self.form == "pilot":  # it correlates the rows of the matrix, as if they were samples

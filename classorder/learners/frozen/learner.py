@@ -21,7 +21,7 @@ from ...datasets.dataset import Dataset, SplitName
 from ...datasets.load import load_dataset
 from ...datasets.reference import DatasetRef
 from ...errors import InputError, invalid, some, suggest, unknown
-from ...features.backbone import FrozenBackbone
+from ...features.backbone import SETTINGS, FrozenBackbone
 from ...files import PathLike
 from ...orders.order import Order
 from ...progress import log
@@ -49,8 +49,9 @@ class Frozen(Learner):
         if (name := closed_form_name(self.method)) is None:
             raise unknown("closed-form method", self.method, CLOSED_FORM)
         object.__setattr__(self, "method", name)
-        if (self.values.image_size or self.values.crop_size) and not self.backbone:
-            raise InputError(f"{name}: image_size and crop_size are a backbone's. Give --backbone.")
+        changed = self.values.model_dump(include=set(SETTINGS), exclude_defaults=True)
+        if changed and not self.backbone:
+            raise InputError(f"{name}: {min(changed)} is a backbone's setting. Give --backbone.")
 
     @staticmethod
     def keys(method: str) -> set[str]:
@@ -140,7 +141,7 @@ class Frozen(Learner):
     def network(self) -> FrozenBackbone | None:
         if not self.backbone:
             return None
-        return FrozenBackbone.named(self.backbone, self.values.image_size, self.values.crop_size)
+        return FrozenBackbone.named(self.backbone, **self.values.model_dump(include=set(SETTINGS)))
 
     @property
     def _recipe(self) -> dict[str, Any]:
@@ -169,8 +170,8 @@ class Frozen(Learner):
 
 
 def _kind(name: str) -> type[Classifier[Any]]:
-    kind: type[Classifier[Any]]
-    kind = getattr(importlib.import_module(f".{name}", __package__), name.title())
+    module = importlib.import_module(f".{name}", __package__)
+    kind: type[Classifier[Any]] = getattr(module, name.title())
     return kind
 
 

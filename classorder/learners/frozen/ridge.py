@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,7 +30,7 @@ class RidgeSettings(WidenedSettings):
 class Ridge(Classifier[Any]):
     """With fewer samples than features, it solves the smaller system of the samples' products."""
 
-    settings_type: type[Settings] = RidgeSettings  # type: ignore[misc]
+    settings_type: ClassVar[type[Settings]] = RidgeSettings
 
     def penalty(self, new: Sequence[int], most: int = 20_000) -> float:
         """The ridge after the phase that brought `new`, of whose samples `most` may choose it."""

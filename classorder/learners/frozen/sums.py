@@ -53,8 +53,7 @@ def cholesky(matrix: Matrix, added: float, setting: str) -> Matrix:
     """The lower factor of `matrix`, of which the lower half is read, plus `added` times I."""
     shifted = np.array(matrix, order="F")
     shifted[np.diag_indices_from(shifted)] += added
-    factor: Matrix
     factor, failed = dpotrf(shifted, lower=True, overwrite_a=True)
     if failed:
         raise InputError(f"{setting} is {added:g}, too small for these features. Set a larger one.")
-    return factor
+    return np.asarray(factor, np.float64)

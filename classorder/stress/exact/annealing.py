@@ -36,7 +36,8 @@ def anneal(rivals: Rivals, loss: Loss, space: OrderSpace, sign: int, seed: int) 
                 lowest, _ = walk(lowest, sign, stretch, random)
                 advance(1)
             ends.append(best)
-    return ends[int(np.argmin(sign * losses(rivals, loss, np.array(ends))))]
+    found: Ints = ends[int(np.argmin(sign * losses(rivals, loss, np.array(ends))))]
+    return found
 
 
 @compiled

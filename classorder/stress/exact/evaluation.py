@@ -47,9 +47,8 @@ class Evaluation:
         """About how many operations the model of so many classes takes, with its evaluation."""
         width, share = self.fit.classifier.width, classes / len(self.fit.classes)
         products = classes if self.on_test else classes + width
-        return width**2 * (width / 3 + 10 * classes) + 2 * share * self._counts.sum() * width * (
-            products + 50
-        )
+        scoring = 2 * share * int(self._counts.sum()) * width * (products + 50)
+        return float(width**2 * (width / 3 + 10 * classes) + scoring)
 
     @cached_property
     def _counts(self) -> Ints:

@@ -74,15 +74,17 @@ class ExactSearch:
         """Chosen on the training samples alone."""
         space, parts = self._space, self._evaluations(seed, on_test=False)
         is_flat = self.question.measure == "final_accuracy"  # all orders end with the same model
-        listed = space.shuffles(1, seed) if is_flat else space.listed
+        listed = space.shuffles(1, seed) if is_flat else self._listed
         if listed is not None and self._is_exact:
             orders, found = listed, _loss(parts, listed)
         else:
             rivals = parts[0].rivals
             rivals = rivals.minus(parts[1].rivals) if len(parts) > 1 else rivals
-            if (orders := listed) is None:  # type: ignore[assignment]
+            if listed is None:
                 orders = np.array([anneal(rivals, self._loss, space, s, seed) for s in (-1, 1)])
-            found = losses(rivals, self._loss, orders.astype(np.int64))
+            else:
+                orders = listed
+            found = losses(rivals, self._loss, orders)
         worst, best = int(found.argmax()), int(found.argmin())
         values, is_proved = self._values(found), is_flat or (listed is not None and self._is_exact)
         return Extremes(
@@ -96,10 +98,8 @@ class ExactSearch:
         )
 
     def on_test(self, orders: Sequence[Order], seed: int) -> Floats:
-        classes, phases = (
-            self._space.classes,
-            np.empty((len(orders), len(self._space.classes)), int),
-        )
+        classes = self._space.classes
+        phases = np.empty((len(orders), len(classes)), np.int64)
         row_of = {name: row for row, name in enumerate(classes)}
         for phase, order in zip(phases, orders, strict=True):
             rows = [row_of[name] for name in match_names(order.classes, classes, "The order")]
@@ -123,6 +123,10 @@ class ExactSearch:
         labels = [label_of[name] for name in match_names(question.classes, known, "The classes")]
         classes = [name for _, name in sorted(zip(labels, question.classes, strict=True))]
         return OrderSpace(classes, question.sizes, question.constraints)
+
+    @property
+    def _listed(self) -> Ints | None:
+        return None if self._space.listed is None else self._space.listed.astype(np.int64)
 
     @property
     def _loss(self) -> Loss:
@@ -164,8 +168,8 @@ class ExactSearch:
         if not self.deterministic or not self._is_exact:
             return False
         parts = self._evaluations(0, on_test=True)
-        if self._space.listed is not None:
-            return all_equal(self._values(_loss(parts, self._space.listed)).tolist())
+        if (listed := self._listed) is not None:
+            return all_equal(self._values(_loss(parts, listed)).tolist())
         first, last = parts[0].rivals, parts[-1].rivals
         if len(parts) == 1:
             return not len(first.used)
