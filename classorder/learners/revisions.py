@@ -9,17 +9,26 @@ from dataclasses import dataclass
 from typing import Any
 
 Values = Mapping[str, Any]
+USERS = "a user's method"
 
 
 @dataclass(frozen=True)
 class Revision:
-    methods: tuple[str, ...]  # "method" is the ancestor of all
+    methods: tuple[str, ...]  # "method" is the ancestor of all, and USERS of users' own
     reason: str
     # Whether it changes a run that has this recipe, and these results of its phases.
     changes: Callable[[Values, Sequence[Values]], bool] = lambda recipe, phases: True
 
 
-REVISIONS: list[Revision] = []
+REVISIONS = [
+    Revision(
+        ("cosine", "embedding", "topic", USERS),
+        "its later phases trained in bfloat16, whose rounding can swamp small losses",
+        lambda recipe, phases: (
+            recipe["precision"] == "auto" and any(phase["bfloat16"] for phase in phases[1:])
+        ),
+    ),
+]
 
 
 def revisions(ancestors: Sequence[str]) -> list[Revision]:

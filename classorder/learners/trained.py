@@ -30,7 +30,7 @@ from .identity import Basis, Identity, Released
 from .learner import Learner, Trial
 from .method_code import IN_MEMORY, current_method, method_code, released_code
 from .rehearsal import rehearsed_seconds
-from .revisions import revisions
+from .revisions import USERS, Revision, revisions
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -70,7 +70,7 @@ class Trained(Learner):
         return rehearsed_seconds(self.prepare(trial, device), shared)
 
     def outdated(self, earlier: Basis, now: Basis, folder: Path) -> str | None:
-        for revision in revisions(self._ancestors)[earlier.revision - 1 :]:
+        for revision in self._revisions[earlier.revision - 1 :]:
             if revision.changes(self._values.model_dump(), _finished_phases(RunFolder(folder))):
                 return revision.reason
         return super().outdated(
@@ -114,7 +114,7 @@ class Trained(Learner):
             data=fed,
             settings=changed_settings(values, self._kind.recipe_type),
             code=self._code,
-            revision=1 + len(revisions(self._ancestors)),
+            revision=1 + len(self._revisions),
             asked=self._asked,
             described={key: described[key] for key in ("recipe", "input_shape")} | weights,
             released=released,
@@ -154,6 +154,10 @@ class Trained(Learner):
     def _ancestors(self) -> list[str]:
         """The names of the method and of those that it derives from, oldest first."""
         return [vars(base)["name"] for base in reversed(self._kind.__mro__) if "name" in vars(base)]
+
+    @property
+    def _revisions(self) -> list[Revision]:
+        return revisions(self._ancestors if is_builtin(self._kind) else [*self._ancestors, USERS])
 
     @cached_property
     def _values(self) -> Recipe:

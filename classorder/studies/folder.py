@@ -162,7 +162,9 @@ class StudyFolder:
             ],
             methods={label: job.method_key for label, job in jobs.items()},
             released_methods={
-                label: key for label, job in jobs.items() if (key := job.released_method_key)
+                self._label(row): key
+                for row in plan.rows
+                if row.job and (key := row.job.released_method_key)
             },
             scores={label: content_key(matrix) for label, matrix in self.matrices.items()},
             matrices=self.matrix_files,

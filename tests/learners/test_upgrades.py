@@ -128,3 +128,32 @@ def test_a_new_setting_repeats_nothing(released, steps, monkeypatch):
     assert not any(
         run["outdated"] for run in json.loads(Path("toy/study.json").read_text())["runs"]
     )
+
+
+@pytest.mark.parametrize(
+    ("method", "rounded", "outdated"),
+    [
+        ("spb", [True, True], True),
+        ("lwf-e", [True, True], True),
+        ("own_methods:Fragile", [True, True], True),
+        ("spb", [True, False], False),
+        ("wa", [True, True], False),
+    ],
+)
+def test_runs_whose_later_phases_were_rounded_are_outdated(
+    write_study, monkeypatch, steps, method, rounded, outdated
+):
+    study = write_study(methods=f'["{method}"]', draws=1, set="{ epochs = 1 }")
+    with monkeypatch.context() as release:
+        release.setattr(revisions, "REVISIONS", [])
+        run_study(study)
+    [path] = Path("toy/runs").glob("*/result.json")
+    result = json.loads(path.read_text())
+    for phase, flag in zip(result["phases"], rounded, strict=True):
+        phase["bfloat16"] = flag
+    path.write_text(json.dumps(result))
+    steps.clear()
+    run_study(study)
+    [run] = json.loads(Path("toy/study.json").read_text())["runs"]
+    assert not steps
+    assert ("bfloat16" in (run["outdated"] or "")) == outdated

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torch import nn
 from toys import SMALL, colours, order_of, vectors
 
-from classorder import InputError, run_order
+from classorder import InputError, Replay, run_order
 from classorder.training import acceleration, feed
 from classorder.training.augment import Transform
 from classorder.training.device import choose_device
@@ -154,3 +154,25 @@ def test_bfloat16_is_for_training_on_hardware_that_has_it(monkeypatch, native, p
 def test_a_wrong_device_is_named(name):
     with pytest.raises(InputError, match=name):
         choose_device(name)
+
+
+class OwnReplay(Replay):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("method", "precision", "later"),
+    [
+        ("wa", "auto", True),
+        ("spb", "auto", False),
+        ("lwf-e", "auto", False),
+        ("lucir", "auto", False),
+        (OwnReplay, "auto", False),
+        ("spb", "bfloat16", True),
+    ],
+)
+def test_losses_that_hold_features_still_get_float32(monkeypatch, method, precision, later):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True}, False)
+    options = {"dataset": colours("abcd"), "settings": SMALL | {"precision": precision}}
+    result = run_order(order_of("ab", "cd"), method=method, device="cpu", **options)
+    assert [phase.bfloat16 for phase in result.phases] == [True, later]
