@@ -67,9 +67,8 @@ class Planted:
     def outcome(self, order, seed):
         phase, names = self.phase_of(order), self.classes
         table = self.table(phase[None])[0]
-        table = (table + np.random.default_rng(seed).normal(0, self.noise, table.shape)).clip(
-            0, 100
-        )
+        luck = np.random.default_rng(seed).normal(0, self.noise, table.shape)
+        table = (table + luck).clip(0, 100)
         report = {"phases": order.phases, "accuracy": np.nanmean(table, 1).tolist()}
         if self.reports == "curve":
             return Outcome(**report)

@@ -27,7 +27,8 @@ class DamagedError(InputError):
 
 
 def write_tensors(path: Path, kind: str, content: Mapping[str, Any]) -> None:
-    checksums = serialization.patch({"save.compute_crc32": True})  # whatever the caller has set
+    # Whatever the caller has set. Torch adds `patch` to the module as it is imported.
+    checksums = serialization.patch({"save.compute_crc32": True})  # type: ignore[attr-defined]
     with checksums, written_whole(path) as scratch, scratch.open("wb") as file:
         torch.save({**header(kind), **content}, file)
 

@@ -130,7 +130,7 @@ class Finding:
     @property
     def gain_left(self) -> bool | None:
         gain = self.interval(self.worst)
-        return gain and _is_above_zero(gain)
+        return None if gain is None else _is_above_zero(gain)
 
     @cached_property
     def ease(self) -> float | None:

@@ -177,7 +177,7 @@ class StressFolder:
             figures = _figures(finding.interval(group))
             return {"order": path(group), "predicted": predicted, **figures, "optimal": optimal}
 
-        summary = {
+        summary: dict[str, Any] = {
             "measure": finding.question.measure,
             "verdict": finding.verdict,
             "runs": {"search": len(finding.searched.runs), "confirm": len(finding.runs)},

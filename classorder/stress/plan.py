@@ -74,10 +74,11 @@ class StressPlan:
             self._check(spec)
 
     def procedures(self, journal: Journal, record: StressRecord) -> Iterator[Procedure]:
-        base = self.baseline and self._learner(self.baseline)
+        base = self._learner(self.baseline) if self.baseline else None
+        base_label = self.baseline.name if self.baseline else None
         for spec in self.tested:
             learner = self._learner(spec)
-            subject = Subject(spec.name, learner, self.baseline and self.baseline.name, base)
+            subject = Subject(spec.name, learner, base_label, base)
             yield Procedure(
                 self.question,
                 Runner(subject, self.question.measure, journal),

@@ -8,7 +8,8 @@ from ..hashing import digest
 from ..learners.learner import Learner, Trial
 from ..learners.outcome import Outcome
 from ..progress import log
-from ..runs.journal import Job, Journal
+from ..runs.job import Job
+from ..runs.journal import Journal
 from ..runs.queue import Queue
 from .model.observed import Observed
 from .question import Question

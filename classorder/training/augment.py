@@ -119,7 +119,8 @@ def resized_crop(stored: Tensor, boxes: Tensor, size: tuple[int, int]) -> Tensor
         inside = start + centres.clamp(min=0.5).minimum(length - 0.5)
         return 2 * inside / stored.shape[axis + 1] - 1
 
-    grid = torch.stack(torch.broadcast_tensors(samples(1)[:, None], samples(0)[:, :, None]), dim=3)
+    across, down = samples(1)[:, None], samples(0)[:, :, None]
+    grid = torch.stack([part.expand(-1, *size) for part in (across, down)], dim=3)
     images = F.grid_sample(stored.permute(0, 3, 1, 2).float(), grid, align_corners=False)
     return images.round_().byte().permute(0, 2, 3, 1)
 

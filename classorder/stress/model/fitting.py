@@ -8,6 +8,7 @@ confusion says which rival took the errors. A run with neither gives its curve.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -173,7 +174,7 @@ class Posterior:
         by_threat = (self.members_by_class @ by_threats) * model.threat - self.taken
         by_pull = (by_pressure @ related.swapaxes(1, 2)).sum(0) * pull
         by_pull[-1] -= self.taken_by_phase.sum(1)
-        by_table = {
+        by_table: dict[str, tuple[Ints | slice, Array]] = {
             "base": (times, self._by_arrival(by_odds)),
             "slope": (times, self._by_arrival(by_odds * log_pressure)),
             "stretch": (times, self._by_arrival(by_odds * difficulty)),
@@ -181,7 +182,7 @@ class Posterior:
             "relation": (slice(None), self._by_arrival(by_related * related) - self.taken_by_phase),
         }
         by_new = by_odds * is_new
-        found = {
+        found: dict[str, Any] = {
             name: self.terms[name].tables[:, rows].reshape(-1, table.size) @ table.ravel()
             for name, (rows, table) in by_table.items()
         } | {

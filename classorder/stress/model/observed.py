@@ -68,8 +68,8 @@ class Layout:
 
     def per_class(self, outcome: Outcome) -> Floats:
         """Fractions by (phase, class), and NaN where the class is unseen or was not reported."""
-        rows = outcome.per_class or [{}] * len(self.sizes)
-        return np.array([[row.get(name, np.nan) for name in self.classes] for row in rows]) / 100
+        rows = outcome.per_class or [dict[str, float]()] * len(self.sizes)
+        return np.array([[row.get(name, np.nan) / 100 for name in self.classes] for row in rows])
 
     def confusion(self, outcome: Outcome) -> Floats:
         """The amounts by (predicted, true) class, which are zero where there are none."""

@@ -142,7 +142,7 @@ def fit_predictor(
 
 def _check(groups: Sequence[LeftOut], overall: float | None, freedom: int) -> Check:
     """Each shuffle is predicted at the level of the other shuffles on its split."""
-    truths, guesses = [], []
+    truths, guesses = list[Floats](), list[Floats]()
     for group in groups:
         order = group.order[group.shuffle]
         if len(np.unique(order)) > 1:

@@ -89,8 +89,8 @@ class Rivalry:
         by_arrival = (accuracy * self.weights) @ (phase[:, :, None] == np.arange(count))
         peak = np.where(self._seen, by_arrival, -1)[:, :-1].argmax(1)
         signs = (np.arange(count)[:, None] == peak[:, None]) - self._last[:, None]
-        shares = 100 * signs * (1 - self._last) / totals[:, None] / (count - 1)
-        return shares
+        lost: Floats = 100 * signs * (1 - self._last) / totals[:, None] / (count - 1)
+        return lost
 
     def sensitivity(self, phase: Ints, measure: str) -> "Sensitivity":
         """The measure's response to small changes of one order."""
@@ -113,7 +113,8 @@ class Rivalry:
 
     @cached_property
     def _last(self) -> Floats:
-        return (np.arange(len(self.sizes)) == len(self.sizes) - 1).astype(np.float64)
+        last: Floats = np.eye(len(self.sizes))[-1]
+        return last
 
 
 def by_order(tables: Floats, phase: Ints) -> Floats:
