@@ -228,11 +228,10 @@ def main():
         cells = [[power.get((*size, luck), np.nan) for luck in LUCK[:2]] for size in shown]
         texts = ["" if np.isnan(pair).any() else "{:.0f} / {:.0f}".format(*pair) for pair in cells]
         print(f"| {claim} | {false[False]:.1f} | {false[True]:.1f} | {' | '.join(texts)} |")
-    few = options.studies // 5
     for images in (10, 100):
-        false, power = bootstrap(few, images)
+        false, power = bootstrap(options.studies, images)
         print(f"Bootstrap, 20 classes of {images} images: {false:.1f}% false, power {power:.0f}%")
-        if false > most_by_chance(few, 2):
+        if false > most_by_chance(options.studies, 2):
             sys.exit("The bootstrap makes too many false claims.")
     limit = most_by_chance(options.studies, len(table))
     print(f"{len(table)} rates; sampling error allows {limit:.2f}%.")

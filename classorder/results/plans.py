@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from scipy.special import ndtri
 
 from ..errors import InputError
 from ..learners.outcome import Outcome
@@ -15,7 +16,6 @@ from .estimates import TIED, Estimate, are_identical
 from .evidence import Evidence, RunKey
 from .intervals import ALPHA, Floats, Ints, Runs
 
-RESAMPLES = 2_000
 LOSERS = 3
 
 
@@ -92,16 +92,15 @@ def _over_seeds(first: Runs, second: Runs) -> Estimate:
 
 
 def bootstrap(classes: list[Floats]) -> Floats:
-    """The 95% interval of the sum of a value for each test image, resampled within each class."""
-    rng, sums = np.random.default_rng(0), np.zeros(RESAMPLES)
-    for values in classes:
-        # Images take few distinct values, so drawing how many have each is far quicker.
-        kinds, counts = np.unique(values.round(12), return_counts=True)
-        drawn = rng.multinomial(len(values), counts / len(values), RESAMPLES) @ kinds
-        # A resample varies less than a new sample would, by (n - 1) / n.
-        scale = np.sqrt(len(values) / max(1, len(values) - 1))
-        sums += values.sum() + scale * (drawn - values.sum())
-    return np.quantile(sums, [ALPHA / 2, 1 - ALPHA / 2])
+    """The 95% interval of the sum of a value for each test image, resampled within each class.
+
+    The variance of a sum over all resamples has a closed form, so none is drawn: a fixed draw
+    would make the same error in every study. A class of one image shows no variance, so its square
+    stands in.
+    """
+    variance = sum(len(own) * own.var(ddof=1) if len(own) > 1 else own @ own for own in classes)
+    total, half = sum(own.sum() for own in classes), ndtri(1 - ALPHA / 2) * np.sqrt(variance)
+    return np.array([total - half, total + half])
 
 
 def image_shares(predictions: Predictions, measure: str) -> Floats:

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from scipy import stats
 
 from classorder import write_report
+from classorder.results.plans import bootstrap
 
 
 def test_no_claim_is_false_more_often_than_it_says_and_real_effects_are_found():
@@ -16,6 +18,15 @@ def test_no_claim_is_false_more_often_than_it_says_and_real_effects_are_found():
     assert table["claim"].nunique() == len(script["CLAIMS"])
     assert table["false"].max() <= script["most_by_chance"](1500, len(table))
     assert table[(table["orders"] == 12) & (table["seeds"] == 5)]["power"].min() > 25
+
+
+def test_the_bootstrap_has_the_width_of_the_images_true_variance():
+    """Each class has 10 images for either order, and 80 on which the two agree."""
+    images = np.repeat([-1.0, 0, 1], [10, 80, 10])
+    half = 1.96 * np.sqrt(20 * 20 * 100 / 99)
+    assert bootstrap([images] * 20) == pytest.approx([-half, half], rel=1e-3)
+    low, high = bootstrap([np.ones(1)] * 3)  # three lone images prove nothing
+    assert low < 0 < high
 
 
 def test_a_seeds_luck_is_taken_for_a_gain_in_one_report_of_twenty(tmp_path):

@@ -41,7 +41,7 @@ def test_planted_effects_are_recovered():
     assert spread.from_order == pytest.approx(2, rel=0.2)
 
 
-# R 4.2.2, lmerTest 3.1-3: summary(lmer(gain ~ 1 + (1 | order) + (1 | seed))).
+# R 4.2.2, lmerTest 3.1-3: contest1D(lmer(gain ~ 1 + (1 | order) + (1 | seed)), 1, confint=TRUE).
 GAINS = [
     [2.1, 3.4, 0.9, 2.8, 1.7],
     [3.9, 4.6, 2.2, 3.1, 3.5],
@@ -52,16 +52,24 @@ GAINS = [
     [1.9, 2.2, 0.1, 2.6, 1.4],
     [2.3, 4.0, 1.9, 2.4, 2.9],
 ]
-LMER = {"mean": 2.26, "error": 0.4934861, "interval": (1.110465, 3.409535)}
 
 
-def test_the_crossed_interval_is_a_mixed_models_and_a_little_wider():
-    mean = over_orders(runs(GAINS))
+@pytest.mark.parametrize(
+    ("missing", "value", "error", "interval", "tolerance"),
+    [
+        ([], 2.26, 0.4934862, (1.110465, 3.409535), 1e-5),
+        ([1, 8, 14, 20, 32, 33], 2.304845, 0.4844969, (1.176057, 3.433632), 0.02),
+    ],
+)
+def test_the_crossed_interval_is_a_mixed_models_and_a_little_wider(
+    missing, value, error, interval, tolerance
+):
+    mean = over_orders(runs(GAINS).where(np.delete(np.arange(40), missing)))
     ((seeds, noise),) = mean.luck
-    assert mean.value == pytest.approx(LMER["mean"])
+    assert mean.value == pytest.approx(value, rel=tolerance)
     variance = mean.sampling.value + seeds.value - noise.value
-    assert np.sqrt(variance) == pytest.approx(LMER["error"], rel=1e-3)
-    assert 1 < 2 * mean.half_width() / np.ptp(LMER["interval"]) < 1.25
+    assert np.sqrt(variance) == pytest.approx(error, rel=tolerance)
+    assert 1 < 2 * mean.half_width() / np.ptp(interval) < 1.25
 
 
 def test_sums_of_squares_with_missing_runs_are_those_of_statsmodels():
