@@ -211,6 +211,7 @@ def test_a_file_as_people_write_it(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("# nothing yet", "holds no rule"),
         ('togther = [["a", "b"]]', "Did you mean 'together'"),
         ("together = [[a, b]]", "not valid TOML"),
         ('together = [["a, b"]]', "two or more class names"),

@@ -97,6 +97,8 @@ class Constraints:
         table = content.get("constraints", content)
         if table is not content and (outside := [kind for kind in KINDS if kind in content]):
             raise InputError(f"{path}: move {some(outside)} into its [constraints] table.")
+        if table == {}:
+            raise InputError(f"{path}: holds no rule. Give any of {', '.join(KINDS)}.")
         return _from_table(table, os.fspath(path))
 
     def to_dict(self) -> dict[str, Any]:
