@@ -3,7 +3,8 @@
 python benchmarks/frozen.py orders --root DATA        # orders a second, and a whole stress test
 python benchmarks/frozen.py large                     # a stress test of 1,000 classes
 python benchmarks/frozen.py extraction                # against the bare network
-python benchmarks/frozen.py table --root DATA         # CIFAR-100 by DINOv2-small; it resumes
+python benchmarks/frozen.py probe --root DATA         # CIFAR-100 by DINOv2-small; it resumes
+python benchmarks/frozen.py table --root DATA         # the five learners on those embeddings
 """
 
 import argparse
@@ -138,13 +139,12 @@ def in_slices(backbone, images, count):
     return replace(parts[-1], train=train, test=test, fingerprint=f"{parts[-1].fingerprint}-all")
 
 
-def probe_row(data, share):
+def probe_row(data, count):
     """The penalty is chosen on a fifth of the training samples."""
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import train_test_split
     from sklearn.preprocessing import StandardScaler
 
-    count = int(share * len(data.train.labels))
     scaler = StandardScaler().fit(data.train.inputs[:count])
     x, y = scaler.transform(data.train.inputs[:count]), data.train.labels[:count]
     fit_x, held_x, fit_y, held_y = train_test_split(x, y, test_size=0.2, stratify=y, random_state=0)
@@ -153,7 +153,8 @@ def probe_row(data, share):
     right = best.score(scaler.transform(data.test.inputs), data.test.labels)
     error = 196 * (right * (1 - right) / len(data.test.labels)) ** 0.5
     return {
-        "images a class": count // 100,
+        "training images": f"{count:,}",
+        "test images": f"{len(data.test.labels):,}",
         "C": best.C,
         "probe": f"{100 * right:.1f} ± {error:.1f}",
     }
@@ -181,30 +182,31 @@ def learner_row(data, method, settings):
     }
 
 
+def by_dinov2(arguments):
+    backbone = FrozenBackbone.named(DINOV2, precision=arguments.precision)
+    return in_slices(backbone, backbone.images("cifar100", arguments.root), arguments.slices)
+
+
+def probe(arguments):
+    data, most = by_dinov2(arguments), arguments.slices
+    counts = [count for count in (1, 2, 5, 10, 20) if count < most]
+    print_markdown([probe_row(data, 1000 * count) for count in (*counts, most)])
+
+
 def table(arguments):
-    backbone = FrozenBackbone.named(
-        arguments.backbone, arguments.image_size, None, arguments.precision
-    )
-    images = backbone.images("cifar100", arguments.root)
-    if arguments.backbone == DINOV2:
-        data = in_slices(backbone, images, arguments.slices)
-        counts = sorted({1, arguments.slices // 4, arguments.slices // 2, arguments.slices} - {0})
-        print_markdown([probe_row(data, count / arguments.slices + 1e-9) for count in counts])
-    else:
-        data = backbone.embedded(images, CPU)
-    widths = {"ranpac": {"width": arguments.width}}
+    data, widths = by_dinov2(arguments), {"ranpac": {"width": arguments.width}}
     print_markdown([learner_row(data, name, widths.get(name, {})) for name in arguments.methods])
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (orders, large, extraction, table)}
+    parts = {part.__name__: part for part in (orders, large, extraction, probe, table)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--root", help="the folder that holds CIFAR-100")
-    parser.add_argument("--backbone", default=DINOV2)
-    parser.add_argument("--image-size", type=int)
     parser.add_argument("--precision", choices=["float32", "bfloat16"], default="float32")
-    parser.add_argument("--slices", type=int, default=SLICES, help="of 50, for DINOv2")
+    parser.add_argument(
+        "--slices", type=int, default=SLICES, choices=range(1, SLICES + 1), metavar="1..50"
+    )
     parser.add_argument("--width", type=int, default=10_000, help="of ranpac")
     parser.add_argument("--methods", nargs="+", default=["ncm", "ridge", "ranpac", "fecam", "slda"])
     chosen = parser.parse_args()

@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 from functools import cache
 
@@ -164,6 +165,23 @@ def test_stress_gives_exact_figures_whatever_the_runs(workspace, classorder):
         assert end["optimal"]
     found = json.loads(classorder(*line.split(), "--measure", "final_accuracy").stdout)
     assert found["verdict"] == "identical"
+
+
+@pytest.mark.parametrize("baseline", [[], ["--baseline", "ncm"]])
+def test_stress_labels_an_interval_over_images_around_its_spread(workspace, classorder, baseline):
+    data = blobs(4, 200, spread=2, test_count=2000)
+    splits = {"train": data.train, "test": data.test}
+    np.savez(
+        "many.npz",
+        features=np.concatenate([split.inputs for split in splits.values()]),
+        labels=np.concatenate([split.labels for split in splits.values()]),
+        split=np.repeat(list(splits), [800, 8000]),
+    )
+    line = "stress --dataset many.npz --per-phase 2 --method ridge --measure forgetting --json"
+    spread = json.loads(classorder(*line.split(), *baseline).stdout)["spread"]["mean"]
+    page = (workspace / "stress" / "report.html").read_text()
+    low, high = map(float, re.search(r"test images.*? (\d+\.\d) to (\d+\.\d)", page).groups())
+    assert 0 < low < spread < high < low + 6
 
 
 def test_the_interval_over_images_is_the_normal_one_for_many_images(tmp_path):
