@@ -1,4 +1,4 @@
-"""Fitting the model: the most probable parameters, under normal priors, given all that runs report.
+"""Fitting `Rivalry`: the most probable parameters, given all that the runs report.
 
     log threat[j, c] = attraction[j] + likeness * similarity[j, c]
                        + pairs[j, c] + MUTUAL * pairs[c, j]
@@ -16,8 +16,9 @@ from scipy import stats
 from ...distances.matrix import DistanceMatrix
 from ...learners.outcome import Outcome
 from ...orders.objectives import Ints
+from .classwise import Array, by_class, membership
 from .observed import Layout
-from .rivalry import Array, Rivalry, by_class, correct, membership
+from .rivalry import Rivalry, correct
 from .terms import terms_of
 
 # Standard deviations of the priors, in log odds.
@@ -25,17 +26,18 @@ DIFFICULTY = 1.0
 WHILE_NEW = 0.5  # what a class's difficulty differs by in its own phase
 ATTRACTION = 0.15
 PAIRS = 0.7
+TAILS = 2  # the degrees of freedom of the pairs' prior
 MUTUAL = 0.7
-DISCOUNT = 0.3
-TAILS = 2
+# Means and deviations.
 FLOOR = -2.0, 1.0
-LIKENESS = 0.7, 0.4  # mean and deviation, for similarities with a deviation of 1
+LIKENESS = 0.7, 0.4  # for similarities with a deviation of 1
 
 IMAGES = 100.0, 3.0, 400.0  # that one class's accuracy counts as: at first, at least and at most
+DISCOUNT = 0.3  # on that number, since a class's errors in one run go together
 CONFUSION_IMAGES = 30.0  # few, because every run is tested on the same ones
 CURVE_ERROR = 0.008
 MAX_PHASES = 16  # with more, the accuracies after this many of them are fitted
-CAP = 0.5
+LONGEST_STRIDE = 0.5  # a step is the rate times a prior's deviation, or this
 STEPS, RATE = 200, 0.3
 
 Parameters = dict[str, Array]
@@ -57,7 +59,7 @@ def fit_rivalry(
         for name, slope in gradient.items():
             drift[name] += 0.15 * (slope - drift[name])
             scale[name] += 0.05 * (slope * slope - scale[name])
-            size = rate * np.minimum(posterior.priors[name][1], CAP)
+            size = rate * np.minimum(posterior.priors[name][1], LONGEST_STRIDE)
             values[name] -= size * drift[name] / (np.sqrt(scale[name]) + 1e-3)
     return posterior.model(values)
 
@@ -198,7 +200,7 @@ class Posterior:
             # Student's t: most pairs hardly differ, and a few may be far beyond the rest.
             width = (TAILS * spread**2 + away**2) / (TAILS + 1) if name == "pairs" else spread**2
             found[name] += away / width
-        return found
+        return {name: found[name] for name in self.priors}
 
     def _by_arrival(self, cells: Array) -> Array:
         """The sums by (row, phase of arrival): the transpose of `by_class`."""

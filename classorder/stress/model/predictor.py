@@ -100,7 +100,7 @@ class Predictor:
         return offsets
 
     def _possible(self, values: Floats) -> list[float]:
-        if self._target.measure != "forgetting" and len(self._target.parts) == 1:
+        if self._target.measure != "forgetting" and not self._target.is_gain:
             values = values.clip(0, 100)
         return [float(value) for value in values]
 

@@ -1,40 +1,24 @@
-"""The model: a class loses its images to the rivals that have arrived.
+"""The model of a network: a class loses its images to the rivals that have arrived.
 
 After phase t, a class c that came in phase a has the log odds of an error
 
-    base[t, a] + difficulty[c] + slope[t, a] * log(pressure),
-    pressure = sum over the other seen classes j, from phases k, of
+    base[t, a] + stretch[t, a] * difficulty[c] + slope[t, a] * log(pressure),
+    pressure = floor + sum over the other seen classes j, from phases k, of
                threat[j, c] * pull[t, k] * relation[k, a].
 
 `threat` is how far j is taken for c, `pull` how far the learner favours phase k's classes after
 phase t, and `relation` what it adds that j came with c, next to it or after it. A class has one
-`difficulty` while it is new and another afterwards. Arrays are indexed (order, phase, class).
+`difficulty` while it is new and another afterwards.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import sparse
 
 from ...orders.objectives import Floats, Ints
+from .classwise import Array, Classwise, by_class, membership
 
-Array = NDArray[np.floating[Any]]
-
-
-def membership(phase: Ints, phases: int) -> sparse.csc_array:
-    """For several orders, the matrix that sums rows by class into rows by (order, phase)."""
-    orders, classes = phase.shape
-    rows = (phase + phases * np.arange(orders)[:, None]).T.ravel()
-    parts = np.ones(len(rows), np.float32), rows, np.arange(classes + 1) * orders
-    return sparse.csc_array(parts, shape=(orders * phases, classes))
-
-
-def by_class(table: Array, phase: Ints) -> Array:
-    """A table by (row, phase of arrival), spread over each order's classes."""
-    return table[:, phase].swapaxes(0, 1)
+SCREENED_PAIRS = 100
 
 
 def correct(log_odds: Array) -> Array:
@@ -43,9 +27,7 @@ def correct(log_odds: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Rivalry:
-    sizes: tuple[int, ...]
-    weights: Floats  # each class's share of the test images, with a mean of 1
+class Rivalry(Classwise):
     threat: Array
     pull: Array
     relation: Array
@@ -55,89 +37,65 @@ class Rivalry:
     floor: float
     difficulty: Array  # (2, class): once old, and while new
 
-    def means(self, phase: Ints, measure: str) -> Floats:
-        """The measure of each order, in points."""
-        accuracy = self.accuracy(phase, self.pressure(phase, self.threats(phase)))
-        shares = self.shares(phase, accuracy, measure)
-        means: Floats = (by_order(shares, phase) * accuracy).sum(1) @ self.weights
-        return means
+    def accuracy(self, phase: Ints) -> Array:
+        return self._under(self._pressure(phase, self._threats(phase)), phase)
 
-    def threats(self, phase: Ints) -> Array:
+    def worth(self, phase: Ints, measure: str, rows: Ints, places: Ints) -> Floats:
+        """Its own accuracy is exact, and its effect on the others is to first order."""
+        threats, shares, level, by_threats = self._around(phase, measure)
+        moved = np.repeat(places[:, None], len(rows), 1)
+        pressure = self._pressure(moved, threats[None, :, rows])
+        above = self._under(pressure, moved, rows) - level[:, None]
+        own = np.einsum("ta,atc->ac", shares[:, places], above) * self.weights[rows]
+        worth: Floats = own + by_threats[places] @ self.threat[rows].T
+        return worth
+
+    def pair_costs(self, phase: Ints, measure: str) -> Floats:
+        """Of the pairs whose threat is above what the two classes' other threats would suggest."""
+        threats, shares, _, by_threats = self._around(phase, measure)
+        count, chance = len(phase), np.array(self.sizes) / len(phase)
+        usual = np.outer(self.threat.sum(1), self.threat.sum(0)) / self.threat.sum()
+        special = self.threat * (self.threat > 1.25 * usual * count / (count - 1))
+        rough = np.abs(special * (chance @ by_threats - by_threats[phase]))
+        rival, harmed = np.divmod(np.argsort(-rough, axis=None)[:SCREENED_PAIRS], count)
+        pairs, own = np.arange(len(rival)), phase[None, harmed]
+        counted = shares[:, phase[harmed]] * self.weights[harmed]
+
+        def points(places: Ints | int) -> Floats:
+            moved = threats[:, harmed].astype(np.float64)
+            moved[phase[rival], pairs] -= special[rival, harmed]
+            moved[places, pairs] += special[rival, harmed]
+            accuracy = self._under(self._pressure(own, np.maximum(moved[None], 0)), own, harmed)
+            added: Floats = (counted * accuracy[0]).sum(0)
+            return added
+
+        costs = np.zeros((count, count))
+        anywhere = chance @ np.array([points(at) for at in range(len(chance))])
+        costs[rival, harmed] = anywhere - points(phase[rival])
+        return costs
+
+    def _threats(self, phase: Ints) -> Array:
         """The summed threat of each phase's classes to each class."""
         summed: Array = membership(phase, len(self.sizes)) @ self.threat
         return summed.reshape(len(phase), len(self.sizes), -1)
 
-    def pressure(self, phase: Ints, threats: Array) -> Array:
+    def _pressure(self, phase: Ints, threats: Array) -> Array:
         return self.pull @ (threats * by_class(self.relation, phase)) + self.floor
 
-    def accuracy(self, phase: Ints, pressure: Array, rows: Ints | slice = slice(None)) -> Array:
-        """Fractions for the classes `rows`. Those before a class's arrival mean nothing."""
+    def _under(self, pressure: Array, phase: Ints, rows: Ints | slice = slice(None)) -> Array:
         is_new = phase[:, None] == np.arange(len(self.sizes))[:, None]
         old, new = self.difficulty[:, rows]
         log_odds = by_class(self.slope, phase) * np.log(pressure) + by_class(self.base, phase)
         return correct(log_odds + by_class(self.stretch, phase) * np.where(is_new, new, old))
 
-    def shares(self, phase: Ints, accuracy: Array, measure: str) -> Floats:
-        """By (order, t, a): the points that a class of weight 1 adds by being wholly right."""
-        count = len(self.sizes)
-        members = membership(phase, count)
-        totals = (members @ self.weights).reshape(-1, count)
-        if measure != "forgetting":
-            counted = np.full(count, 1 / count) if measure == "average_accuracy" else self._last
-            shares: Floats = (100 * counted / totals.cumsum(1))[:, :, None] * self._seen
-            return shares
-        by_arrival = (accuracy * self.weights) @ (phase[:, :, None] == np.arange(count))
-        peak = np.where(self._seen, by_arrival, -1)[:, :-1].argmax(1)
-        signs = (np.arange(count)[:, None] == peak[:, None]) - self._last[:, None]
-        lost: Floats = 100 * signs * (1 - self._last) / totals[:, None] / (count - 1)
-        return lost
-
-    def sensitivity(self, phase: Ints, measure: str) -> "Sensitivity":
-        """The measure's response to small changes of one order."""
+    def _around(self, phase: Ints, measure: str) -> tuple[Array, Floats, Floats, Array]:
+        """Of one order: its threats, shares and level, and the measure's slope by the threats."""
         orders = phase[None]
-        threats = self.threats(orders)
-        pressure = self.pressure(orders, threats)
-        accuracy = self.accuracy(orders, pressure)
+        threats = self._threats(orders)
+        pressure = self._pressure(orders, threats)
+        accuracy = self._under(pressure, orders)
         shares = self.shares(orders, accuracy, measure)[0]
         counted = shares[:, phase] * self.weights
         by_pressure = -counted * (accuracy * (1 - accuracy) / pressure)[0] * self.slope[:, phase]
-        level = np.zeros(len(shares))
-        if measure != "forgetting":  # a class that joins a mean moves it by its distance from it
-            level = (counted * accuracy[0]).sum(1) / np.maximum(counted.sum(1), 1e-12)
-        by_threats = (self.pull.T @ by_pressure) * self.relation[:, phase]
-        return Sensitivity(self, threats[0], shares, level, by_threats.astype(np.float32))
-
-    @cached_property
-    def _seen(self) -> NDArray[np.bool_]:
-        return np.tri(len(self.sizes), dtype=np.bool_)
-
-    @cached_property
-    def _last(self) -> Floats:
-        last: Floats = np.eye(len(self.sizes))[-1]
-        return last
-
-
-def by_order(tables: Floats, phase: Ints) -> Floats:
-    """Each order's own table by (t, a), spread over its classes."""
-    return tables[np.arange(len(phase))[:, None], :, phase].swapaxes(1, 2)
-
-
-@dataclass(frozen=True)
-class Sensitivity:
-    model: Rivalry
-    threats: Array
-    shares: Floats
-    level: Floats
-    by_threats: Array  # the measure's derivative by `threats`
-
-    def worth(self, rows: Ints, places: Ints) -> Floats:
-        """By (place, row): the points that a class adds in that phase, all others staying put.
-
-        Its own accuracy is exact, and its effect on the others is to first order.
-        """
-        model, phase = self.model, np.repeat(places[:, None], len(rows), 1)
-        pressure = model.pressure(phase, self.threats[None, :, rows])
-        above = model.accuracy(phase, pressure, rows) - self.level[:, None]
-        own = np.einsum("ta,atc->ac", self.shares[:, places], above) * model.weights[rows]
-        worth: Floats = own + self.by_threats[places] @ model.threat[rows].T
-        return worth
+        by_threats = ((self.pull.T @ by_pressure) * self.relation[:, phase]).astype(np.float32)
+        return threats[0], shares, self.level(counted, accuracy[0], measure), by_threats

@@ -9,11 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .rivalry import Array
+from .classwise import Array
 
 MAX_KNOTS = 6
-SL = 0.5
-ST = 0.3
 
 
 @dataclass(frozen=True)
@@ -55,8 +53,8 @@ def terms_of(sizes: Sequence[int]) -> dict[str, Terms]:
             (old * (size[now] - size.mean()), 0, 0.3),
             *((hat * state, 0, 0.3) for hat in hats for state in (new, old)),
         ),
-        "slope": stacked((1, 0.8, SL), (old, 0, SL)),
-        "stretch": stacked((1, 1, 0.05), (old, 0, ST), (progress - 0.5, 0, ST), (age, 0, ST)),
+        "slope": stacked((1, 0.8, 0.5), (old, 0, 0.5)),
+        "stretch": stacked((1, 1, 0.05), (old, 0, 0.3), (progress - 0.5, 0, 0.3), (age, 0, 0.3)),
         "pull": stacked((new, 0.5, 1.5), (new * progress, 0, 0.7), (age, 0, 0.5), (first, 0, 0.5)),
         # Here the row is the rival's phase.
         "relation": stacked((new, 0, 1), (old, 0, 1), (abs(now - came) == 1, 0, 0.3)),
