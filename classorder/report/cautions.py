@@ -103,13 +103,18 @@ def _seeds(analysis: Analysis) -> Iterator[str]:
         yield "Some gains rest on one seed in common, and hold for that seed only."
     if any(own.these_seeds_only for own in analysis.even_minus_group.values()):
         yield "Even and group orders ran with different seeds, whose luck is in their difference."
-    means = [gain.mean.mean for gain in analysis.gains.values() if gain.mean.sign == 0]
-    if any(
-        mean and mean.luck and abs(mean.value) ** 2 > mean.sampling.reach(ALPHA) for mean in means
-    ):
+    lucky = [
+        f"{method} over {baseline}"
+        for (method, baseline), gain in analysis.gains.items()
+        if gain.mean.sign == 0
+        and (mean := gain.mean.mean)
+        and mean.luck
+        and abs(mean.value) ** 2 > mean.sampling.reach(ALPHA)
+    ]
+    if lucky:
         yield (
-            "A gain that holds over the orders is not shown, since it may be luck that these few "
-            "seeds bring to every order. Add seeds: they narrow its interval most."
+            f"The gain of {listed(lucky)} is steady over the orders, but may be luck that these "
+            "few seeds bring to every order. Add seeds: they narrow its interval most."
         )
 
 

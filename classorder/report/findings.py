@@ -226,8 +226,8 @@ def against_an_order(analysis: Analysis, baseline: int, found: Sequence[Differen
         on = f"In {evidence.measure_name}, {method}"
         sentences += _by_verdict(
             {evidence.labels[own.order]: own.estimate for own in found if own.method == method},
-            above=f"{on} does better than on {name} on {{}}.",
-            below=f"{on} does worse than on {name} on {{}}.",
+            above=f"{on} does better on these orders than on {name}: {{}}.",
+            below=f"{on} does worse on these orders than on {name}: {{}}.",
             neither=f"{on} shows no difference between {name} and {{}}.",
             too_few=f"{on} needs 2 seeds on each order to compare {name} with {{}}.",
             identical=f"{on} has no noise to give an interval: against {name}, {{}}.",

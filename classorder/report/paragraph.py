@@ -29,7 +29,11 @@ def paragraph(analyses: Sequence[Analysis], held: Sequence[set[Pair]]) -> str:
         if _words(sentences) <= MOST_WORDS:
             break
     if len(analyses) == 1:
-        for extra in [*_order_effect(analyses[0]), *disagreements(analyses[0])]:
+        uncorrected = (
+            f"Without correction, {text[0].lower()}{text[1:]}"
+            for text in disagreements(analyses[0])
+        )
+        for extra in [*_order_effect(analyses[0]), *uncorrected]:
             sentences += [extra] * (_words([*sentences, extra]) <= MOST_WORDS)
     first, *rest = [latex_text(sentence) for sentence in sentences if sentence]
     return "\n".join([rf"{first.removesuffix('.')} (Table~\ref{{{LABEL}}}).", *rest]) + "\n"
@@ -92,6 +96,8 @@ def _method(analyses: Sequence[Analysis]) -> Iterator[str]:
     means = [gain.mean for own in analyses for gain in _compared(own).values()]
     if any(own.evidence.pooled == own.evidence.chosen for own in analyses):
         yield "The orders were chosen, not drawn at random."
+    if any(own.evidence.is_constrained for own in analyses):
+        yield "The random orders obey given constraints on the classes."
     if any(mean.these_seeds_only for mean in means):
         yield "Intervals are over orders, so the comparisons hold only for the seeds that we ran."
     elif any(mean.mean and mean.mean.luck for mean in means):
@@ -113,7 +119,8 @@ def _named(analysis: Analysis, held: set[Pair]) -> Iterator[str]:
         if mean.identical:
             text += " on every order"
         elif len(values) > 1:
-            text += f" on average, and from {values.min():.2f} to {values.max():.2f} by order"
+            drawn = " drawn" * (analysis.evidence.pooled != list(analysis.evidence.families))
+            text += f" over the{drawn} orders (from {values.min():.2f} to {values.max():.2f})"
         if len(levels) > 1 and not analysis.baselines:
             clear = is_clear_best(analysis, held)
             lead = "ahead of" if clear else "though the runs do not show it to be ahead of"

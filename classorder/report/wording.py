@@ -16,9 +16,10 @@ def number(value: float | None, form: str = ".2f") -> str:
 
 
 def ends(interval: tuple[float, float], sign: str = "+") -> tuple[str, str]:
-    """With two decimals, or as many more as keep the ends apart."""
+    """With two decimals, or as many more as keep the ends apart, and each from zero."""
     low, high = interval
-    digits = next((k for k in range(2, 5) if round(low, k) != round(high, k)), 2)
+    marks = {low, high, 0}
+    digits = next((k for k in range(2, 5) if len({round(x, k) for x in marks}) == len(marks)), 2)
     return f"{low:{sign}.{digits}f}", f"{high:{sign}.{digits}f}"
 
 

@@ -131,6 +131,12 @@ class Evidence:
         chosen = set(self.chosen)
         return [family for family in self.families if family not in chosen] or self.chosen
 
+    @property
+    def is_constrained(self) -> bool:
+        """Whether the shuffles were drawn under rules, and so are not a sample of all orders."""
+        shuffles = [o.origin for o in self.orders.values() if o.origin.get("family") == "random"]
+        return bool(shuffles) and all("constraints" in origin for origin in shuffles)
+
     def table(self, measure: str, families: list[str] | None = None) -> dict[str, Runs]:
         """Each method's runs on these families. Two labels for the same phases are one order."""
         rows = self.runs.dropna(subset=measure)

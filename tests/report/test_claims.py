@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 from classorder import InputError, Order, write_report
+from classorder.report.wording import ends
 from classorder.results.record import Confirmed, Interval, OrderEntry, Record, RunEntry
 
 V1 = Path(__file__).parents[1] / "fixtures" / "v1" / "study"
@@ -119,6 +120,17 @@ def test_chosen_orders_enter_no_interval_over_shuffles(report, chosen):
     assert "chosen, not drawn" in text
 
 
+def test_a_gain_that_may_be_a_seeds_luck_is_named(report):
+    frame = runs({"a": 50, "mine": 50}, seeds=3, noise=0.1)
+    frame["final_accuracy"] += 4 * ((frame["method"] == "mine") & (frame["seed"] == 0))
+    assert "gain of mine over a is steady over the orders" in report(frame, "--baseline", "a")[0]
+
+
+def test_an_end_of_an_interval_is_not_rounded_to_zero():
+    assert ends((0.003, 0.4)) == ("+0.003", "+0.400")
+    assert ends((0, 12.5), "") == ("0.00", "12.50")
+
+
 def test_bold_needs_holms_correction(report):
     frame = runs(dict.fromkeys(["base", "clear", "narrow", "x", "y", "z"], 50), seeds=1, noise=0)
     gains = {"clear": 5, "narrow": 1.3, "x": 0, "y": 0, "z": 0, "base": 0}
@@ -151,7 +163,8 @@ def stress_folder(workspace):
     }
     record, ids = Record(dataset="toy", orders=[]), {}
     for label, classes in orders.items():
-        order = Order([list(classes[:2]), list(classes[2:])])
+        origin = {"family": label.split("-")[0], "constraints": {"pins": {"a": [1, 2]}}}
+        order = Order([list(classes[:2]), list(classes[2:])], None, origin)
         order.save(folder / f"{label}.json")
         ids[label] = order.id
         names = {"order": label, "order_id": order.id, "file": f"{label}.json"}
@@ -185,6 +198,8 @@ def test_a_stress_tests_paper_has_its_shuffles_and_its_confirmed_worst(stress_fo
     )
     assert r"55.00 $\pm$ 1.00 & 54.00 & 40.50 (38.25, 42.75) \\" in table
     assert "2 phases of 2 classes with 3 random class orders and a new seed for each" in text
+    assert "obey given constraints" in text
+    assert r"55.00\% over the drawn orders (from 54.00 to 56.00)" in text
     assert r"40.50, 95\% interval 38.25 to 42.75" in text
     assert "\\textbf{best.}\n\\textbf{(1)}~c; d.\n\\textbf{(2)}~a; b." in orders
 
