@@ -1,12 +1,20 @@
 import json
 import os
+import shutil
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from classorder import Order, run_order
+from classorder.datasets.dataset import Split
+from classorder.features.cache import cache_entries
+from classorder.features.store import stored_embeddings
 from classorder.files import locked
+from classorder.learners.predictions import UNSEEN, Predictions
+
+STORED = Path(__file__).parents[1] / "fixtures" / "v1" / "frozen"
 
 
 @pytest.fixture
@@ -50,3 +58,17 @@ def test_pruning_removes_only_what_is_old_or_named(filled, classorder):
     assert [entry["kind"] for entry in listed(classorder, "images", "--prune")] == ["images"]
     assert [entry["kind"] for entry in listed(classorder)] == ["python"]
     assert Path("cache/images/notes.txt").exists()
+
+
+def test_stored_embeddings_are_read_and_never_computed_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("CLASSORDER_CACHE", str(shutil.copytree(STORED, tmp_path / "cache")))
+    images = Split(np.zeros((3, 8, 8, 3)), np.arange(3))
+    split = stored_embeddings(images, "a" * 32, {}, start=pytest.fail)
+    assert split.read(np.arange(3)).tolist() == [[0, 0.5], [1, 1.5], [2, 2.5]]
+    assert cache_entries()[0].about == "3 training images of toy, by net at 8 pixels"
+
+
+def test_stored_predictions_are_read():
+    stored = Predictions.find(STORED)
+    assert (stored.classes, stored.labels.tolist()) == (("a", "b"), [0, 0, 1])
+    assert stored.predicted.tolist() == [[0, 0, UNSEEN], [0, 1, 1]]
