@@ -15,6 +15,7 @@ from .observed import Layout, Observed
 from .target import Target
 
 SHUFFLES = 4  # in the first round
+DRAWS, MAX_PAIRS = 300, 3_000_000  # that each is chosen among; and their pairs of classes
 _PROPOSE, _REPLACE, _FINISH = range(3)
 
 
@@ -71,7 +72,18 @@ class Search:
         return target, worst, best
 
     def _shuffles(self, random: np.random.Generator) -> Ints:
-        return self.space.shuffles(SHUFFLES, random)
+        """Each is the one, of many, that puts most pairs of classes in a relation not yet seen."""
+        classes = len(self.space.classes)
+        draws = int(np.clip(MAX_PAIRS // classes**2, 1, DRAWS))
+        seen, chosen = np.zeros((2, classes, classes)), []
+        for _ in range(SHUFFLES):
+            drawn = self.space.shuffles(draws, random)
+            rival, own = drawn[:, None, :, None], drawn[:, None, None, :]
+            related = np.concatenate([rival > own, rival == own], 1)
+            best = np.einsum("drjc,rjc->d", related, 0.25**seen).argmax()
+            seen += related[best]
+            chosen.append(drawn[best])
+        return np.array(chosen)
 
     def _random(self, *purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.seed % 2**64, *purpose])
