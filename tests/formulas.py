@@ -62,13 +62,14 @@ def fecam(x, y, queries):
 
 
 def left_out(formula, x, y):
-    """Each sample's scores from a model without it. FeCAM leaves out a tenth of its class."""
+    """Each sample's scores from a model without it. FeCAM leaves out a tenth of every class."""
     rows = []
     for row, label in enumerate(y):
         kept = np.arange(len(y)) != row
         if formula is fecam:
-            own = np.flatnonzero(y == label)
-            kept[own[list(own).index(row) % 10 :: 10]] = False
+            fold = np.count_nonzero(y[:row] == label) % 10
+            for other in np.unique(y):
+                kept[np.flatnonzero(y == other)[fold::10]] = False
         rows.append(formula(x[kept], y[kept], x[[row]])[0])
     return np.array(rows)
 

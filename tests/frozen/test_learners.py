@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from formulas import blobs
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from toys import numbers, order_of, vectors
+from toys import dataset_of, numbers, order_of, vectors
 
 from classorder import InputError, RunResult, run_order
 from classorder.learners.frozen.learner import Frozen
@@ -66,6 +66,14 @@ def test_left_out_scores_equal_refitting(method, shape, seen):
     classifier = fit(method, data).classifier
     found = np.concatenate([classifier.left_out(seen, part) for part in (seen[:1], seen[1:])])
     np.testing.assert_allclose(found - (method == "ncm"), expected, rtol=1e-5, atol=1e-6)
+
+
+def test_fecams_folds_favour_no_class_when_all_are_alike():
+    """With fewer samples than features, a class that loses some seems farther than the others."""
+    data = dataset_of(lambda _, count, random: random.normal(size=(count, 200)), "abcdef", 40, 1)
+    classifier, every = fit("fecam", data).classifier, range(6)
+    right = classifier.left_out(every, every).argmax(1) == classifier.labels(every)
+    assert right.mean() == pytest.approx(1 / 6, abs=0.05)
 
 
 def test_slda_is_linear_discriminant_analysis():

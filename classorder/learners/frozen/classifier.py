@@ -69,18 +69,6 @@ class Classifier(ABC, Generic[S]):
 class PerClass(Classifier[S]):
     """Each class is scored on its own, so one matrix of scores holds for every order."""
 
-    def left_out(self, seen: Sequence[int], classes: Sequence[int]) -> Scores:
-        scores = self.scores(seen, seen, self.samples(*classes))
-        labels = self.labels(classes)
-        for label in classes:
-            own = self.own_scores(self.samples(label)) if len(self.rows[label]) > 1 else -np.inf
-            scores[labels == label, list(seen).index(label)] = own
-        return scores
-
-    @abstractmethod
-    def own_scores(self, samples: Matrix) -> Matrix:
-        """Each of a class's two or more samples, scored for that class as others describe it."""
-
 
 def unit(vectors: NDArray[Any]) -> Matrix:
     """Scaled to length 1. A zero vector stays."""

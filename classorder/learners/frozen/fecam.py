@@ -42,11 +42,20 @@ class Fecam(PerClass[FecamSettings]):
             scores[:, column] = self._closeness(self.samples(label), points)
         return scores
 
-    def own_scores(self, samples: Matrix) -> Matrix:
-        folds, scores = np.arange(len(samples)) % FOLDS, np.empty(len(samples))
-        for held in (folds == fold for fold in np.unique(folds)):
-            scores[held] = self._closeness(samples[~held], self._points(samples[held]))
+    def left_out(self, seen: Sequence[int], classes: Sequence[int]) -> Scores:
+        """Every class goes without the fold. One that kept all its samples would seem nearer."""
+        folds = np.concatenate([self._folds(label) for label in classes])
+        queries = self.samples(*classes)
+        scores = np.full((len(queries), len(seen)), -np.inf, np.float32)
+        for fold in np.unique(folds):
+            points = self._points(queries[folds == fold])
+            for column, label in enumerate(seen):
+                if len(kept := self.samples(label)[self._folds(label) != fold]):
+                    scores[folds == fold, column] = self._closeness(kept, points)
         return scores
+
+    def _folds(self, label: int) -> NDArray[np.int64]:
+        return np.arange(len(self.rows[label]), dtype=np.int64) % FOLDS
 
     def _points(self, vectors: NDArray[Any]) -> Matrix:
         return unit(np.sqrt(vectors.clip(0), dtype=float) if self.form == "resnet" else vectors)

@@ -21,6 +21,10 @@ class Ncm(PerClass[Settings]):
         means = self._means[list(seen)]
         return np.concatenate([unit(part) @ means.T for part in chunks(queries)], dtype=np.float32)
 
-    def own_scores(self, samples: Matrix) -> Matrix:
-        cosines: Matrix = (unit(samples) * unit(samples.sum(0) - samples)).sum(1)
-        return cosines
+    def left_out(self, seen: Sequence[int], classes: Sequence[int]) -> Scores:
+        scores, labels = self.scores(seen, seen, self.samples(*classes)), self.labels(classes)
+        for label in classes:
+            samples = self.samples(label)
+            own = (unit(samples) * unit(samples.sum(0) - samples)).sum(1)
+            scores[labels == label, list(seen).index(label)] = own if len(own) > 1 else -np.inf
+        return scores

@@ -61,7 +61,8 @@ class Evaluation:
         if self.on_test:
             yield from np.split(self.fit.all_scores, np.cumsum(counts)[:-1])
             return
-        every, group_of = range(len(counts)), np.cumsum(counts) * len(counts) // SCORES_AT_ONCE
+        every = range(len(counts))
+        group_of = (np.cumsum(counts) - 1) * len(counts) // SCORES_AT_ONCE
         with progress_bar("Scoring the training samples", len(counts)) as advance:
             for group in (np.flatnonzero(group_of == number) for number in np.unique(group_of)):
                 scores = self.fit.classifier.left_out(every, group.tolist())
