@@ -113,7 +113,7 @@ def _seeds(analysis: Analysis) -> Iterator[str]:
     ]
     if lucky:
         yield (
-            f"The gain of {listed(lucky)} is steady over the orders, but may be luck that these "
+            f"The gain of {listed(lucky)} stands out over the orders, but may be luck that these "
             "few seeds bring to every order. Add seeds: they narrow its interval most."
         )
 

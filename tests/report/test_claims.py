@@ -123,7 +123,7 @@ def test_chosen_orders_enter_no_interval_over_shuffles(report, chosen):
 def test_a_gain_that_may_be_a_seeds_luck_is_named(report):
     frame = runs({"a": 50, "mine": 50}, seeds=3, noise=0.1)
     frame["final_accuracy"] += 4 * ((frame["method"] == "mine") & (frame["seed"] == 0))
-    assert "gain of mine over a is steady over the orders" in report(frame, "--baseline", "a")[0]
+    assert "gain of mine over a stands out over the orders" in report(frame, "--baseline", "a")[0]
 
 
 def test_an_end_of_an_interval_is_not_rounded_to_zero():
