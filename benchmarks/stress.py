@@ -1,12 +1,14 @@
 """What `classorder stress` finds for real learners, and how well its model predicts.
 
-    python benchmarks/stress.py spread prediction final six other --root DATA
+    python benchmarks/stress.py spread short prediction final six other speed --root DATA
 
 spread      the confirmed spread in average accuracy on cifar25, beside other ways to choose orders
+short       the same after four epochs in place of ten, where runs are noisier
 prediction  unseen shuffles, from the first five runs of those searches
 final       the confirmed spread in final accuracy of plain replay
 six         six classes, where all 90 orders are trained and so the truth is known
 other       as spread, on 20 other classes of CIFAR-100 with a large first phase
+speed       the time to fit the model and propose orders, at 100 and 1,000 classes
 
 Runs are kept under --out, so the script resumes, and processes with other tables can share it.
 A * marks what was never looked at while the model was developed. docs/stress-model.md has the
@@ -16,12 +18,14 @@ tables.
 import argparse
 import json
 import logging
+import sys
+import time
 from functools import cache
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
-from measuring import OUT, print_markdown
+from measuring import OUT, in_own_process, peak_megabytes, print_markdown
 
 import classorder as co
 from classorder.datasets.catalog import load_manifest
@@ -31,7 +35,11 @@ from classorder.orders.phases import cut
 from classorder.stress.model.ease import class_ease
 from classorder.stress.model.observed import Observed
 from classorder.stress.model.predictor import fit_predictor
+from classorder.stress.model.search import Search
 from classorder.stress.trained_runs import trained_runs
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from planted_learners import Planted
 
 SMALL = {"image_size": 16, "padding": 2}
 LEARNERS = {
@@ -42,7 +50,7 @@ LEARNERS = {
 }
 UNTOUCHED = {"il2m", "spb", "other", "six"}
 TRAINED_ALIKE = [("post-scaling",), ("replay", "il2m"), ("spb",)]  # one study each, to share work
-SHUFFLES, SEEDS = 20, (0, 1)
+SHUFFLES, EPOCHS, FEW_EPOCHS = 20, 10, 4
 
 
 class Bench:
@@ -74,26 +82,21 @@ class Bench:
         results = found.get("learners") or {options.get("method", labels[0]): found}
         return {label: (own, trained_runs(out, label)[0][0]) for label, own in results.items()}
 
-    def mean(self, label, order, measure="average_accuracy"):
-        """Of test runs with seeds that no stress test uses."""
+    def value(self, label, order, measure="average_accuracy"):
+        """Of one test run, with a seed that no stress test uses."""
         method, own = LEARNERS[label]
-        values = []
-        for seed in SEEDS:
-            out = self.folder / "given" / f"{label}-{order.id}-{seed}"
-            if not (out / "result.json").exists():
-                data = {"dataset": self.dataset, "root": self.root, "settings": self.settings | own}
-                shared = self.folder / "shared"
-                co.run_order(order, method=method, seed=seed, out=out, shared=shared, **data)
-            values.append(getattr(Outcome.load(out), measure))
-        return fmean(values)
+        out, shared = self.folder / "given" / f"{label}-{order.id}-0", self.folder / "shared"
+        if not (out / "result.json").exists():
+            data = {"dataset": self.dataset, "root": self.root, "settings": self.settings | own}
+            co.run_order(order, method=method, seed=0, out=out, shared=shared, **data)
+        return getattr(Outcome.load(out), measure)
 
     @cache  # noqa: B019
     def rivals(self):
         """The orders that distances alone call worst and best."""
         path = self.folder / "wd.npz"
         if not path.exists():
-            settings = SMALL | {"epochs": 10}
-            statistics = co.compute_statistics(self.dataset, root=self.root, settings=settings)
+            statistics = co.compute_statistics(self.dataset, root=self.root, settings=self.settings)
             co.compute_distances(statistics, metric="wd").save(path)
         options = {"distances": co.DistanceMatrix.load(path), "phases": self.sizes}
         return {
@@ -107,8 +110,8 @@ class Bench:
         return label + "*" * bool(UNTOUCHED & {label, self.name})
 
 
-def cifar25(options, epochs=None):
-    return Bench(options, "cifar25", [5] * 5, epochs or options.epochs)
+def cifar25(options, epochs=EPOCHS):
+    return Bench(options, "cifar25", [5] * 5, epochs)
 
 
 def other_classes(count, seed):
@@ -139,7 +142,7 @@ def spread_rows(bench, labels):
         by_ease = [co.Order(cut(names, bench.sizes)) for names in (hard_first, hard_first[::-1])]
         row = confirmed(bench.title(label), result, runs) | {"ease": f"{result['ease']:.1f}"}
         for name, orders in (bench.rivals() | {"sorted by ease": by_ease}).items():
-            worst, best = (bench.mean(label, order) for order in orders)
+            worst, best = (bench.value(label, order) for order in orders)
             row[name] = f"{worst:.1f}, {best:.1f} ({best - worst:.1f})"
         yield row
 
@@ -149,15 +152,19 @@ def spread(options):
 
 
 def other(options):
-    bench = Bench(options, "other", [8, 4, 4, 4], options.epochs, other_classes(20, 0))
+    bench = Bench(options, "other", [8, 4, 4, 4], EPOCHS, other_classes(20, 0))
     return list(spread_rows(bench, ("post-scaling",)))
 
 
 def final(options):
-    bench, rows = cifar25(options), []
-    found = bench.stress(("replay", "il2m"), method="replay", measure="final_accuracy")
-    rows.append(confirmed(f"replay, {options.epochs} epochs", *found["replay"]))
-    return rows
+    found = cifar25(options).stress(("replay", "il2m"), method="replay", measure="final_accuracy")
+    return [confirmed("replay", *found["replay"])]
+
+
+def short(options):
+    bench = cifar25(options, FEW_EPOCHS)
+    found = [entry for labels in studies(options) for entry in bench.stress(labels).items()]
+    return [confirmed(bench.title(label), *own) for label, own in found]
 
 
 def prediction(options):
@@ -202,11 +209,11 @@ def judged(runs, shuffles, start, distances):
 
 def six(options):
     classes, label, rows = other_classes(6, 1), "post-scaling", []
-    bench = Bench(options, "six", [2, 2, 2], options.epochs, classes)
+    bench = Bench(options, "six", [2, 2, 2], EPOCHS, classes)
     space = OrderSpace(classes, bench.sizes, None)
     orders = [co.Order(space.names(phase)) for phase in space.listed]
     for measure in "average_accuracy", "final_accuracy":
-        truth = {order.id: bench.mean(label, order, measure) for order in orders}
+        truth = {order.id: bench.value(label, order, measure) for order in orders}
         ranked = sorted(truth, key=truth.get)
         result, _ = bench.stress((label,), measure=measure, shuffles=3)[label]
         ours = [co.Order.load(result[end]["order"]).id for end in ("worst", "best")]
@@ -224,8 +231,28 @@ def six(options):
     return rows
 
 
+def speed_row(classes, per_phase):
+    """One round's fit and proposals, from eight runs of a planted learner with a confusion."""
+    sizes = (per_phase,) * (classes // per_phase)
+    learner = Planted.drawn(0, sizes, ease=10, pairs=classes // 5, decay=0.2, reports="confusion")
+    space = learner.space()
+    orders = [co.Order(space.names(phase)) for phase in space.shuffles(8, 0)]
+    runs = [Observed(learner.outcome(order, seed)) for seed, order in enumerate(orders)]
+    started = time.perf_counter()
+    ends = Search(space, "average_accuracy", 0).propose(1, runs)
+    seconds = time.perf_counter() - started
+    worst, best = (learner.truth(learner.phase_of(end.order))[0] for end in ends)
+    shuffled = learner.truth(space.shuffles(20, 1))
+    row = {"classes": classes, "phases": len(sizes), "seconds": seconds}
+    return row | {"peak MB": peak_megabytes(), "spread": best - worst, "shuffles": np.ptp(shuffled)}
+
+
+def speed(options):
+    return [in_own_process(speed_row, *size) for size in ((100, 10), (1000, 100), (1000, 10))]
+
+
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (spread, prediction, final, six, other)}
+    tables = {table.__name__: table for table in (spread, short, prediction, final, six, other, speed)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -233,8 +260,8 @@ if __name__ == "__main__":
     parser.add_argument("--root", type=Path, required=True, help="the folder of CIFAR-100")
     parser.add_argument("--out", type=Path, default=OUT / "stress")
     parser.add_argument("--learners", nargs="+", choices=LEARNERS, default=list(LEARNERS))
-    parser.add_argument("--epochs", type=int, default=4)
     options = parser.parse_args()
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("classorder").setLevel(logging.INFO)
     for name in options.tables:
         print_markdown(tables[name](options))

@@ -45,7 +45,7 @@ class Classwise(ABC):
 
     @abstractmethod
     def pair_costs(self, phase: Ints, measure: str) -> Floats:
-        """By (rival, class): the points that the class adds if the rival comes in a random phase."""
+        """By (rival, class): the points that the class adds if the rival comes at random."""
 
     def means(self, phase: Ints, measure: str) -> Floats:
         """The measure of each order, in points."""

@@ -79,7 +79,7 @@ class Target:
 def _blend(
     layout: Layout, outcomes: Sequence[Outcome], distances: DistanceMatrix | None
 ) -> list[tuple[float, Classwise]]:
-    """The two models, in the mixture that best predicts the classes' accuracies in runs left out."""
+    """The mixture of the two models that best predicts each class in runs left out."""
     classes = len(layout.classes)
     detailed = len(outcomes) > 2 and all(outcome.per_class for outcome in outcomes)
     share = 0.0
