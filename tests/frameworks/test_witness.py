@@ -1,3 +1,4 @@
+import errno
 import json
 
 import numpy as np
@@ -41,6 +42,18 @@ def test_labels_are_positions_and_other_classes_are_left_out(witness):
     images, labels = witness.serve("train")
     assert images[:, 0, 0, 0].tolist() == [0, 2, 3, 4, 6, 7]
     assert labels.tolist() == [1, 0, 2, 1, 0, 2]
+
+
+def test_without_flock_a_dead_process_does_not_block_the_serving(monkeypatch):
+    def absent(*_):
+        raise OSError(errno.ENOSYS, "no locks")
+
+    monkeypatch.setattr("fcntl.flock", absent)
+    data = Dataset(DatasetRef(name="toy"), CLASSES, split(0), split(7), "no locks")
+    folder = serve(data, CLASSES)
+    folder.with_suffix(".lock").write_text("1\nanother-host\n")
+    (folder / "classes.json").unlink()
+    assert (serve(data, CLASSES) / "classes.json").exists()
 
 
 def test_the_result_is_by_class_name(witness, tmp_path):

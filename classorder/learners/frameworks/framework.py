@@ -11,14 +11,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ...datasets.dataset import Dataset, SplitName
 from ...datasets.load import load_dataset
 from ...datasets.names import match_names
 from ...datasets.reference import DatasetRef
 from ...errors import InputError, some, unknown
-from ...files import read_json, read_text, write_json
+from ...files import Npz, read_json, read_text, write_json
 from ...orders.order import Order
 from ...orders.phases import cut
 from ...progress import log
@@ -106,7 +104,7 @@ class Framework(Learner):
             revision=REVISION,
         )
 
-    def run(self, trial: Trial, folder: Path, device: str, shared: Path) -> None:
+    def run(self, trial: Trial, folder: Path, device: str, shared: Path | None) -> None:
         known, order, before = self._known, self._named(trial.order), self._hashes
         folder = folder.absolute()
         out = folder / "out"
@@ -132,8 +130,8 @@ class Framework(Learner):
             self._launch(out, gpu, folder / "output.txt")
         outcome = read_reported(out / "result.json", order)
         if (file := out / "predicted.npz").exists():
-            with np.load(file) as arrays:
-                Predictions(order.classes, arrays["labels"], arrays["predicted"]).save(folder)
+            arrays = Npz(file)
+            Predictions(order.classes, arrays["labels"], arrays["predicted"]).save(folder)
             file.unlink()
         outcome.model_copy(update={"seconds": round(time.monotonic() - started, 3)}).save(folder)
 

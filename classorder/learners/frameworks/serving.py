@@ -1,14 +1,15 @@
 """The study's images as plain .npy files, which any interpreter can map."""
 
+import os
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 
 from ...datasets.dataset import Dataset
 from ...datasets.store import cache_folder
-from ...files import header, write_json, written_whole
+from ...files import header, locked, write_json, written_whole
 from ...hashing import digest
 
 _BLOCK = 256  # images in memory at a time
@@ -18,9 +19,10 @@ def serve(data: Dataset, classes: Collection[str]) -> Path:
     """The folder in the cache with these classes' samples, written on first use."""
     wanted = [label for label, name in enumerate(data.classes) if name in classes]
     folder = cache_folder() / "served" / digest((data.fingerprint, wanted))
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".lock"):
+    with locked(folder.parent, name=f"{folder.name}.lock", waiting_for="serving these images"):
         if (folder / "classes.json").exists():  # it is written last
+            with suppress(OSError):
+                os.utime(folder)  # `classorder cache --prune` goes by this
             return folder
         for name, split in (("train", data.train), ("test", data.test)):
             rows = np.flatnonzero(np.isin(split.labels, wanted))
@@ -30,6 +32,10 @@ def serve(data: Dataset, classes: Collection[str]) -> Path:
                 np.lib.format.write_array_header_1_0(file, layout | {"shape": shape})
                 for start in range(0, len(rows), _BLOCK):
                     file.write(split.read(rows[start : start + _BLOCK]).tobytes())
-            np.save(folder / f"{name}-labels.npy", split.labels[rows])
+            with (
+                written_whole(folder / f"{name}-labels.npy") as scratch,
+                scratch.open("wb") as file,
+            ):
+                np.save(file, split.labels[rows])
         write_json(folder / "classes.json", header("served") | {"classes": data.classes})
     return folder

@@ -103,7 +103,7 @@ def _watch(model: Any, dataset: Any, witness: Witness) -> None:
         tests = [loader.dataset for loader in dataset.test_loaders]
         if sum(map(len, guesses)) != sum(map(len, tests)):
             raise RefusalError("The model was not tested once on each test image.")
-        for task, part in enumerate(torch.cat(guesses).split([len(test) for test in tests])):
+        for task, part in enumerate(torch.split(torch.cat(guesses), list(map(len, tests)))):
             labels = tests[task].targets.numpy()
             witness.tested(tests[task].data, labels, labels, part.numpy(), accuracies[0][task])
         witness.end_phase()
