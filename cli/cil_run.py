@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from . import options
-from .output import command, new_app, print_json, print_table
+from .output import Version, command, new_app, print_json, print_table
 
 if TYPE_CHECKING:
     from ..cil.result import RunResult
@@ -54,6 +54,7 @@ def cil_run(
         Path | None, Option(help="The run's folder. Default: one under runs/, named for the run.")
     ] = None,
     as_json: options.Json = False,
+    version: Version = False,
 ) -> None:
     """Train a class-incremental method on an order. The same command again resumes the run."""
     from ..distances.matrix import DistanceMatrix

@@ -54,6 +54,9 @@ def test_a_head_on_embeddings_from_a_flat_list():
     result = json.loads(output_of(f"{line} --memory 6 --set lr=0.1 --out run --json"))
     assert [phase["classes"] for phase in result["phases"]] == [["ant", "cat"], ["bee"]]
     assert (result["final_accuracy"], result["recipe"]["memory"]) == (100, 6)
+    on_val = invoke(f"{line} --memory 6 --set lr=0.1 --split val")
+    assert "icarl on val: final accuracy 100.00%" in on_val.stdout
+    assert "Phase 1 of 2: 100.00%, with 'ant', 'cat' new" in on_val.stderr
 
 
 @pytest.mark.parametrize(
@@ -87,6 +90,11 @@ def test_bad_input_exits_with_2_and_writes_nothing(order, options, cause):
 def test_list(kind, name):
     assert name in output_of(f"classorder list {kind}")
     assert name in json.loads(output_of(f"classorder list {kind} --json"))[kind]
+
+
+@pytest.mark.parametrize("program", ["classorder", "cil-run"])
+def test_version(program):
+    assert output_of(f"{program} --version") == f"classorder {classorder.__version__}\n"
 
 
 def test_a_terminal_without_unicode_gets_escapes_and_no_traceback():
