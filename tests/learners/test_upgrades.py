@@ -124,6 +124,7 @@ def test_a_new_setting_repeats_nothing(released, steps, monkeypatch):
     monkeypatch.setattr(WeightAligning, "recipe_type", Wider)
     monkeypatch.setitem(defaults.ADDED, "novel", 0.0)
     run_study(released)
+    assert len(list(Path("toy/runs").iterdir())) == 4  # shared/ could spare a new run its steps
     assert not steps
     assert not any(
         run["outdated"] for run in json.loads(Path("toy/study.json").read_text())["runs"]

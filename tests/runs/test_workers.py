@@ -23,7 +23,7 @@ def test_local_workers_give_the_same_numbers_though_one_dies(write_study, caplog
     assert expected["average_accuracy"].nunique() > 2
 
 
-def test_dask_gives_the_same_numbers_though_a_worker_dies(write_study):
+def test_dask_gives_the_same_numbers_though_a_worker_dies_or_the_code_is_edited(write_study):
     distributed = pytest.importorskip("distributed")
     study = write_study(methods=METHODS)
     expected = run_study(study, out="here")
@@ -41,11 +41,17 @@ def test_dask_gives_the_same_numbers_though_a_worker_dies(write_study):
             cluster.wait_for_workers(2, timeout=120)
             found = run_study(study, scheduler=cluster.scheduler_address, device="cpu")
             assert {process.poll() for process in processes} == {None, 9}
+            # The worker that is left has the old code in memory.
+            with Path("own_methods.py").open("a") as file:
+                file.write("Fragile.predict = lambda self, inputs: -self.logits(inputs)\n")
+            edited = run_study(study, scheduler=cluster.scheduler_address, device="cpu")
         finally:
             for process in processes:
                 process.kill()
                 process.wait()
     pd.testing.assert_frame_equal(found, expected)
+    pd.testing.assert_frame_equal(edited, run_study(study, out="here"))
+    assert edited["final_accuracy"][0] < found["final_accuracy"][0]
 
 
 def test_workers_take_the_gpus_in_turn(monkeypatch):

@@ -1,6 +1,7 @@
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,10 @@ import pytest
 from classorder import InputError, Order, run_order, run_study, score_order
 from classorder.distances.matrix import DistanceMatrix
 from classorder.files import locked
+from classorder.learners import rehearsal
 from classorder.runs.job import Job
 from classorder.studies.orders import protocol_label
+from classorder.training import fit
 
 SEARCHED = '[{ solver = "greedy", embeddings = "toy.npz" }]'
 
@@ -120,15 +123,31 @@ def test_a_recipe_edited_during_a_study_fails_the_run(write_study, monkeypatch):
     assert frame["final_accuracy"].isna().all()
 
 
-def test_a_dry_run_times_the_runs_and_writes_nothing(write_study, classorder):
-    methods = '["replay", "post-scaling"]'
-    study = write_study(methods=methods, orders='["random", "greedy"]', set="{ epochs = 5000 }")
+def test_a_dry_run_foretells_the_time_of_the_real_runs(write_study, classorder, monkeypatch):
+    """On a clock that moves one second for each image that is trained on."""
+    images, step = [], fit.step
+
+    def counted(loss, batch, *arguments):
+        images.append(len(batch.labels))
+        return step(loss, batch, *arguments)
+
+    monkeypatch.setattr(fit, "step", counted)
+    monkeypatch.setattr(rehearsal, "time", SimpleNamespace(perf_counter=lambda: sum(images)))
+    methods = '["replay", "post-scaling", "finetune"]'  # the first two share all their training
+    study = write_study(methods=methods, set="{ epochs = 12, batch_size = 16, memory = 12 }")
+    found = json.loads(classorder("study", study, "--dry-run", "--json").stdout)
+    assert sum(images) < found["seconds"] / 4
+    images.clear()
+    run_study(study)
+    assert found["seconds"] == sum(images)
+
+
+def test_a_dry_run_lists_the_runs_and_writes_nothing(write_study, classorder):
+    study = write_study(methods='["replay", "wa"]', orders='["random", "greedy"]')
     found = json.loads(classorder("study", study, "--dry-run", "--json").stdout)
     assert not Path("toy").exists()
     assert found["distances_to_compute"] == ["wd-supervised"]
     assert [run["order"] for run in found["runs"]] == ["random-0", "random-1", "greedy"] * 2
-    assert found["seconds"] == pytest.approx(sum(run["seconds"] for run in found["runs"]), abs=0.1)
-    assert found["runs"][0]["seconds"] > 0
 
     run_study(write_study())
     output = classorder("study", write_study(draws=3), "--dry-run").stdout
@@ -161,9 +180,8 @@ def test_a_plan_needs_no_data_and_no_known_method(write_study, classorder):
     assert "has been edited" in classorder("study", study, "--plan", exit_code=2).stderr
     assert Path("toy/results.csv").read_bytes() == filled
     report = classorder("report", "toy", "--baseline", "DER", "--json", "--out", "r.md")
-    assert (
-        "foster is behind der: -6.00" in json.loads(report.stdout)["findings"]["cifar100, 20x5"][0]
-    )
+    (gain,) = json.loads(report.stdout)["numbers"][0]["gains"]
+    assert (gain["method"], gain["baseline"], gain["mean"]) == ("foster", "der", -6)
 
 
 def test_a_file_with_phases_runs_under_the_protocol_that_it_fits(write_study):
