@@ -55,14 +55,14 @@ benchmark = nc_benchmark(
 
 RNGManager.set_random_seeds(args.seed)
 model = SimpleMLP(num_classes=len(names), input_size=64, hidden_size=64, drop_rate=0)
-optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
+optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
 strategy = Replay(
     model=model,
     optimizer=optimizer,
     criterion=torch.nn.CrossEntropyLoss(),
     mem_size=50,
     train_mb_size=32,
-    train_epochs=3,
+    train_epochs=10,
 )
 
 accuracy, per_class, seen = [], [], []

@@ -1,4 +1,4 @@
-"""The real frameworks, and a small data set for them. See docs/frameworks.md, "Testing"."""
+"""The real frameworks, and a small data set for them. See docs/frameworks.md."""
 
 import os
 import shutil

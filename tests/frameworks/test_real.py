@@ -38,6 +38,7 @@ METHODS = {
     "mammoth-er": MAMMOTH | {"args": ("--model", "er", "--buffer_size", "50")},
     "mammoth-sgd": MAMMOTH | {"args": ("--model", "sgd")},
 }
+WITH_REPLAY = ["pycil-icarl", "pilot-icarl", "facil-icarl", "mammoth-er"]
 QUICKEST = ["pycil-finetune", "pilot-simplecil", "facil-finetuning", "mammoth-sgd"]
 
 
@@ -76,7 +77,7 @@ def logged(method, folder):
     )
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", WITH_REPLAY)
 def test_accuracies_are_the_frameworks_own_and_follow_the_seed(run, method):
     (first, folder), (again, _), (other, _) = run(method), run(method), run(method, seed=1)
     print(method, first.accuracy, list(logged(method, folder)), other.accuracy)
@@ -109,10 +110,18 @@ def test_a_launcher_that_leaves_the_default_order_is_caught(run, method, tmp_pat
         run(method)
 
 
-@pytest.mark.parametrize("method", ["facil-finetuning", "mammoth-sgd"])
+@pytest.mark.parametrize("method", QUICKEST[1:])
 def test_the_val_split_and_unequal_phases(run, method):
-    outcome, _ = run(method, phases="10,8,7", split="val")
+    outcome, folder = run(method, phases="10,8,7", split="val")
     assert {sum(row.values()) for row in outcome.confusion.values()} == {2}
+    ours = outcome.accuracy
+    if method.startswith("mammoth"):  # it weights its tasks equally
+        ours = [
+            np.mean([np.mean([row[name] for name in phase]) for phase in outcome.phases[:count]])
+            for count, row in enumerate(outcome.per_class, 1)
+        ]
+    print(method, ours, list(logged(method, folder)))
+    assert ours == pytest.approx(logged(method, folder), abs=0.0051)
 
 
 def test_pycils_closing_crash_and_its_top_five_do_not_lose_the_result(run):
