@@ -46,6 +46,18 @@ def test_a_released_study_resumes_and_is_extended_without_repeating_a_step(relea
     write_report(["toy", STOPPED / "toy"], out="both.md")  # their labels mean the same
 
 
+def test_a_study_with_a_journal_and_a_script_keeps_its_runs(workspace):
+    """Release 0.2 wrote it. This fails if a run's identity is hashed in another way."""
+    shutil.copytree(STOPPED.with_name("mixed-study"), workspace, dirs_exist_ok=True)
+    shutil.copy(STOPPED / "toy.npz", workspace)
+    Path("own_methods.py").unlink()  # beside the script, it would name its runs
+    folders = sorted(Path("toy/runs").iterdir())
+    assert run_study("toy.toml")["final_accuracy"].tolist() == [35, 55]
+    Path("train.py").write_text("raise SystemExit(1)")
+    assert run_study("toy.toml", keep_results=True)["final_accuracy"].tolist() == [35, 55]
+    assert sorted(Path("toy/runs").iterdir()) == folders
+
+
 def test_cil_run_finds_the_folder_that_the_release_named(released):
     """This fails if a new setting is missing from `defaults.ADDED`."""
     for key, name in json.loads(Path("default-folders.json").read_text()).items():
