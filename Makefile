@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo test test-gpu test-peers test-frameworks test-sklearn-extra lint bench bench-gpu
+.PHONY: install demo test test-gpu test-minimum test-peers test-frameworks test-sklearn-extra lint bench bench-gpu
 
 install: $(INSTALLED)
 
@@ -14,6 +14,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 
 demo: install
 	rm -rf demo && mkdir demo
+	cd demo && $(BIN)/classorder stress --dataset digits --recipe tiny --confirm 5
 	cd demo && $(BIN)/classorder features
 	cd demo && $(BIN)/classorder distances --metric md-led
 	cd demo && $(BIN)/classorder search --beam 4
@@ -34,6 +35,17 @@ lint: install
 	cp -R classorder build/typed/ && cp -R cli build/typed/classorder/
 	cd build/typed && PYTHONPATH=. $(BIN)/lint-imports --config ../../pyproject.toml --no-cache
 	$(BIN)/mypy build/typed/classorder
+
+# Every dependency at the lowest version that pyproject.toml allows.
+.venv-minimum/.installed: pyproject.toml
+	test -d $(@D) || $(PYTHON) -m venv $(@D)
+	grep -oE '"[][a-z-]+>=[0-9.]+"' $< | grep -v setuptools | sed 's/"//g; s/>=/==/' > $(@D)/lowest.txt
+	$(@D)/bin/pip install --quiet --no-compile --requirement $(@D)/lowest.txt --editable . \
+		hypothesis pytest pytest-xdist statsmodels
+	touch $@
+
+test-minimum: .venv-minimum/.installed
+	$(<D)/bin/pytest --numprocesses 2
 
 # scikit-learn-extra needs numpy 1, so it gets a small environment of its own, without torch.
 .venv-sklearn-extra/.installed: tests/orders/requirements-sklearn-extra.txt pyproject.toml
