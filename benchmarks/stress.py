@@ -1,9 +1,8 @@
 """What `classorder stress` finds for real learners, and how well its model predicts.
 
-    python benchmarks/stress.py spread short prediction final six other speed --root DATA
+    python benchmarks/stress.py spread prediction final six other speed --root DATA
 
 spread      the confirmed spread in average accuracy on cifar25, beside other ways to choose orders
-short       the same after four epochs in place of ten, where runs are noisier
 prediction  unseen shuffles, from the first five runs of those searches
 final       the confirmed spread in final accuracy of plain replay
 six         six classes, where all 90 orders are trained and so the truth is known
@@ -50,7 +49,7 @@ LEARNERS = {
 }
 UNTOUCHED = {"il2m", "spb", "other", "six"}
 TRAINED_ALIKE = [("post-scaling",), ("replay", "il2m"), ("spb",)]  # one study each, to share work
-SHUFFLES, EPOCHS, FEW_EPOCHS = 20, 10, 4
+SHUFFLES = 20
 
 
 class Bench:
@@ -96,7 +95,8 @@ class Bench:
         """The orders that distances alone call worst and best."""
         path = self.folder / "wd.npz"
         if not path.exists():
-            statistics = co.compute_statistics(self.dataset, root=self.root, settings=self.settings)
+            settings = SMALL | {"epochs": 10}
+            statistics = co.compute_statistics(self.dataset, root=self.root, settings=settings)
             co.compute_distances(statistics, metric="wd").save(path)
         options = {"distances": co.DistanceMatrix.load(path), "phases": self.sizes}
         return {
@@ -110,8 +110,8 @@ class Bench:
         return label + "*" * bool(UNTOUCHED & {label, self.name})
 
 
-def cifar25(options, epochs=EPOCHS):
-    return Bench(options, "cifar25", [5] * 5, epochs)
+def cifar25(options):
+    return Bench(options, "cifar25", [5] * 5, options.epochs)
 
 
 def other_classes(count, seed):
@@ -152,19 +152,13 @@ def spread(options):
 
 
 def other(options):
-    bench = Bench(options, "other", [8, 4, 4, 4], EPOCHS, other_classes(20, 0))
+    bench = Bench(options, "other", [8, 4, 4, 4], options.epochs, other_classes(20, 0))
     return list(spread_rows(bench, ("post-scaling",)))
 
 
 def final(options):
     found = cifar25(options).stress(("replay", "il2m"), method="replay", measure="final_accuracy")
     return [confirmed("replay", *found["replay"])]
-
-
-def short(options):
-    bench = cifar25(options, FEW_EPOCHS)
-    found = [entry for labels in studies(options) for entry in bench.stress(labels).items()]
-    return [confirmed(bench.title(label), *own) for label, own in found]
 
 
 def prediction(options):
@@ -209,7 +203,7 @@ def judged(runs, shuffles, start, distances):
 
 def six(options):
     classes, label, rows = other_classes(6, 1), "post-scaling", []
-    bench = Bench(options, "six", [2, 2, 2], EPOCHS, classes)
+    bench = Bench(options, "six", [2, 2, 2], options.epochs, classes)
     space = OrderSpace(classes, bench.sizes, None)
     orders = [co.Order(space.names(phase)) for phase in space.listed]
     for measure in "average_accuracy", "final_accuracy":
@@ -252,7 +246,7 @@ def speed(options):
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (spread, short, prediction, final, six, other, speed)}
+    tables = {table.__name__: table for table in (spread, prediction, final, six, other, speed)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -260,6 +254,7 @@ if __name__ == "__main__":
     parser.add_argument("--root", type=Path, required=True, help="the folder of CIFAR-100")
     parser.add_argument("--out", type=Path, default=OUT / "stress")
     parser.add_argument("--learners", nargs="+", choices=LEARNERS, default=list(LEARNERS))
+    parser.add_argument("--epochs", type=int, default=4, help="of each phase")
     options = parser.parse_args()
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("classorder").setLevel(logging.INFO)

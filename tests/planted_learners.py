@@ -84,7 +84,7 @@ class Planted:
         return Outcome(**report)
 
     def confusion(self, phase, final, seed):
-        """Of 100 images a class. A harmful rival takes its share, and any class the other errors."""
+        """Of 100 images a class. A harmful rival takes its share, and any class the rest."""
         random, names = np.random.default_rng([seed, 1]), self.classes
         odds = (1 - np.eye(len(names))) * (100 - self.ease[:, None]) / (len(names) - 1)
         for own, rival in self.pairs:

@@ -55,7 +55,10 @@ def _chapter(finding: Finding, manifest: Manifest) -> _Chapter:
     # Where no spread is shown, there is nothing to explain.
     explained = insight if finding.verdict == "matters" else None
     if explained:
-        why.append(f"The tables come from a model of this learner. {words.model_check(explained)}")
+        why.append(
+            "The tables come from a model of this learner, on which no confirmed figure depends. "
+            + words.model_check(explained)
+        )
     return _Chapter(
         label=finding.subject.label,
         headline=words.headline(finding),

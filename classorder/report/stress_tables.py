@@ -24,7 +24,7 @@ def confirmed_table(finding: Finding) -> Table:
 
     def cell(interval: Interval | None, signed: bool) -> str:
         assert interval is not None
-        within = bounds(interval, signed=signed)
+        within = not finding.deterministic and bounds(interval, signed=signed)
         return number(interval.mean, signed=signed) + (f" ({within})" if within else "")
 
     rows = [
@@ -39,10 +39,17 @@ def confirmed_table(finding: Finding) -> Table:
         ]
         for group in in_turn(finding)
     ]
+    note, counted = f"Means, with {percent(finding.level)} intervals.", "runs"
+    if finding.deterministic:
+        ran = len(finding.shuffles.runs)
+        note, counted = (
+            f"Exact for these test images. The last column has {ran} shuffles.",
+            "orders",
+        )
     return Table(
         "Confirmed on the test split",
-        f"Means, with {percent(finding.level)} intervals. Against shuffles, positive is better.",
-        ["order", "runs", quantity(finding), "against shuffles", quantity(finding, side)],
+        f"{note} Against shuffles, positive is better.",
+        ["order", counted, quantity(finding), "against shuffles", quantity(finding, side)],
         rows,
     )
 

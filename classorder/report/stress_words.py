@@ -46,8 +46,11 @@ def headline(finding: Finding) -> list[str]:
         ]
     over = f" over {finding.subject.baseline_label}" if finding.question.gain else ""
     subject, level = f"the {quantity(finding)} of {label}{over}", percent(finding.level)
-    within = "exact" if finding.deterministic else "the same on every seed"
-    within = f"{level} interval {bounds(spread)}" if bounds(spread) else within
+    within = f"{level} interval {bounds(spread)}" if bounds(spread) else "the same on every seed"
+    if finding.deterministic:
+        within = "exact for these test images"
+        if finding.verdict != "identical" and (ends := finding.spread_over_images):
+            within += f"; 95% interval over test images {number(ends[0])} to {number(ends[1])}"
     if finding.verdict == "identical":
         tried = "" if finding.searched.extremes.identical else " that was tried"
         verdict = f"{subject[0].upper()}{subject[1:]} is identical on every order{tried}."
@@ -55,6 +58,11 @@ def headline(finding: Finding) -> list[str]:
         verdict = (
             f"The order matters: {subject} differs by {number(spread.mean)} points between the "
             f"worst and the best order found ({within})."
+        )
+    elif finding.deterministic:
+        verdict = (
+            f"The order is not shown to matter for {subject}: the best order on the training "
+            f"samples, less the worst, is {number(spread.mean)} points ({within})."
         )
     else:
         verdict = (
@@ -90,6 +98,9 @@ def _gain_left(finding: Finding) -> str | None:
     if not finding.question.gain or (gain := finding.interval(finding.worst)) is None:
         return None
     label, baseline = finding.subject.label, finding.subject.baseline_label
+    if finding.deterministic:
+        left = "A gain is" if finding.gain_left else "No gain is"
+        return f"{left} left on that order, on these test images."
     if finding.gain_left:
         return f"A gain is left on that order: at least {number(gain.low or 0)} points."
     if (gain.high or 0) < 0:
@@ -134,13 +145,7 @@ def cautions(finding: Finding) -> list[str]:
             "the luck of a run, but the orders may still suit these test images."
         )
     if finding.deterministic:
-        note = "The learner has no randomness, so the figures are exact for these test images."
-        if finding.verdict != "identical" and (ends := finding.spread_over_images):
-            low, high = map(number, ends)
-            note += (
-                f" Over the choice of test images, the spread's 95% interval is {low} to {high}."
-            )
-        notes.append(note)
+        notes += _exact_cautions(finding)
     elif finding.verdict == "matters" and finding.spread and not bounds(finding.spread):
         notes.append(
             "No seed changed a result. If the learner fixes a seed of its own, the claim holds for "
@@ -159,8 +164,28 @@ def cautions(finding: Finding) -> list[str]:
     return notes
 
 
+def _exact_cautions(finding: Finding) -> list[str]:
+    notes = ["The learner has no randomness, so the figures are exact for these test images."]
+    if finding.verdict == "matters" and (ends := finding.spread_over_images) and ends[0] <= 0:
+        notes.append("On other test images, the spread is not shown to be above zero.")
+    if finding.verdict in ("matters", "not-shown"):
+        sign, [worst] = finding.question.sign, finding.values(finding.worst)
+        shuffles = finding.values(finding.shuffles)
+        if worse := sum(round(sign * (value - worst), 6) < 0 for value in shuffles):
+            notes.append(
+                f"{worse:,} of the {len(shuffles):,} shuffles are worse than the worst order found, "
+                "which was chosen without the test images."
+            )
+    return notes
+
+
 def method(finding: Finding) -> str:
     """How the figures came about."""
+    if finding.exact and finding.deterministic:
+        found, proved = finding.searched.extremes, ""
+        if found.worst_optimal and found.best_optimal:
+            proved = " Both orders are proved the extremes there."
+        return f"{finding.exact.description}{proved} Every figure is from the test split."
     if finding.exact:
         search = finding.exact.description
     else:
@@ -190,5 +215,5 @@ def model_check(insight: Insight) -> str:
         return figures
     return (
         f"{figures} So it is not shown to predict better than the mean: take what follows as a "
-        "guess. The confirmed figures do not depend on it."
+        "guess."
     )

@@ -12,7 +12,6 @@ from sklearn.covariance import oas
 from classorder.distances.compute import compute_distances
 from classorder.errors import InputError
 from classorder.features.accumulate import accumulate
-from classorder.features.embeddings import in_batches
 from classorder.features.statistics import ClassStatistics
 
 pytestmark = pytest.mark.filterwarnings("ignore:logm result may be inaccurate")
@@ -30,7 +29,10 @@ def with_ridge(statistics):
 def accumulated(groups, **options):
     labels = np.repeat(np.arange(len(groups)), [len(points) for points in groups])
     names = [f"class {i}" for i in range(len(groups))]
-    features = in_batches(np.concatenate(groups))
+
+    def features(rows):
+        yield torch.from_numpy(np.concatenate(groups)[rows])
+
     return accumulate(features, labels, names, device=torch.device("cpu"), **options)
 
 

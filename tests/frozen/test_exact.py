@@ -184,6 +184,18 @@ def test_stress_labels_an_interval_over_images_around_its_spread(workspace, clas
     assert 0 < low < spread < high < low + 6
 
 
+def test_stress_says_where_the_test_images_disagree_with_the_search(workspace, classorder):
+    """Classes 0 and 1 are close in the training samples, and 0 and 2 in the test samples."""
+    labels, random = np.repeat(np.arange(4), 100), np.random.default_rng(0)
+    means = np.r_[np.array([0, 1, 10, 20])[labels], np.array([10, 1, 10, 20])[labels]]
+    features = np.c_[means + random.normal(size=800), np.full(800, 5)]
+    split = np.repeat(["train", "test"], 400)
+    np.savez("shifted.npz", features=features, labels=np.tile(labels, 2), split=split)
+    said = classorder("stress", "--dataset", "shifted.npz", "--per-phase", 2, "--method", "slda")
+    assert "shuffles are worse than the worst order found" in said.stdout
+    assert "exact for these test images; 95% interval over test images" in said.stdout
+
+
 def test_the_interval_over_images_is_the_normal_one_for_many_images(tmp_path):
     data, folders = blobs(4, test_count=400), [tmp_path / "one", tmp_path / "other"]
     for folder, order in zip(folders, (order_of("ab", "cd"), order_of("ca", "bd")), strict=True):

@@ -57,7 +57,8 @@ class ExactSearch:
         )
         scores = "on the training samples, each scored by a model that had not seen it"
         proxy = "" if self._is_exact else " That model had all classes, in every phase."
-        return f"{how} {scores}.{proxy}"
+        network = f"The backbone is {name}. " if (name := self.learners[0].backbone) else ""
+        return f"{network}{how} {scores}.{proxy}"
 
     @cached_property
     def default_shuffles(self) -> int:
