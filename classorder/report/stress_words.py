@@ -173,8 +173,8 @@ def _exact_cautions(finding: Finding) -> list[str]:
         shuffles = finding.values(finding.shuffles)
         if worse := sum(round(sign * (value - worst), 6) < 0 for value in shuffles):
             notes.append(
-                f"{worse:,} of the {len(shuffles):,} shuffles are worse than the worst order found, "
-                "which was chosen without the test images."
+                f"{worse:,} of the {len(shuffles):,} shuffles are worse than the worst order "
+                "found, which was chosen without the test images."
             )
     return notes
 

@@ -185,9 +185,9 @@ def test_stress_labels_an_interval_over_images_around_its_spread(workspace, clas
 
 
 def test_stress_says_where_the_test_images_disagree_with_the_search(workspace, classorder):
-    """Classes 0 and 1 are close in the training samples, and 0 and 2 in the test samples."""
+    """Classes 0 and 1 are close in the training samples, and 2 and 3 in the test samples."""
     labels, random = np.repeat(np.arange(4), 100), np.random.default_rng(0)
-    means = np.r_[np.array([0, 1, 10, 20])[labels], np.array([10, 1, 10, 20])[labels]]
+    means = np.r_[np.array([0, 1, 10, 20])[labels], np.array([-5, 5, 18, 20])[labels]]
     features = np.c_[means + random.normal(size=800), np.full(800, 5)]
     split = np.repeat(["train", "test"], 400)
     np.savez("shifted.npz", features=features, labels=np.tile(labels, 2), split=split)

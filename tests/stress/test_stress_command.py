@@ -231,6 +231,7 @@ def test_bad_input_is_refused_before_anything_runs(project, options, message):
 
 def test_a_stored_stress_test_goes_on_and_predicts_without_torch(workspace, no_figure):
     shutil.copytree(STORED, workspace, dirs_exist_ok=True)
+    Path("own_methods.py").unlink()  # it would count as the script's code
     expected = json.loads(Path("printed.json").read_text())
     script = "import sys, classorder.cli.main as m; m.app(standalone_mode=False); "
     script += "assert 'torch' not in sys.modules"
