@@ -80,9 +80,9 @@ def _about(kind: str, path: Path) -> str:
         source = index["source"].strip("'\"")
         return f"{sum(index['counts'].values()):,} images of {source} at {index['side']} pixels"
     done, count = (path / "vectors").stat().st_size // (4 * index["width"]), index["count"]
+    part = f"{done:,} of " if done < count else ""
+    rounded = " in bfloat16" if index.get("precision") == "bfloat16" else ""
     return (
-        f"{f'{done:,} of ' * (done < count)}{count:,} {index['split']} images of "
-        f"{index['dataset']}, by {index['backbone']} at {index['pixels']} pixels"
-        + " in bfloat16"
-        * (index.get("precision") == "bfloat16")
+        f"{part}{count:,} {index['split']} images of "
+        f"{index['dataset']}, by {index['backbone']} at {index['pixels']} pixels{rounded}"
     )

@@ -37,7 +37,8 @@ class Fitted:
         """Of the test samples of the classes `seen`, for those classes."""
         tested = np.isin(self.labels, seen)
         if isinstance(self.classifier, PerClass):
-            return self.all_scores[np.ix_(np.flatnonzero(tested), np.array(seen))]
+            scores: Scores = self.all_scores[np.ix_(np.flatnonzero(tested), np.array(seen))]
+            return scores
         return self.classifier.scores(seen, new, self.queries[tested])
 
 

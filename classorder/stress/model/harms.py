@@ -37,7 +37,8 @@ class Harms(Classwise):
         members, lost = membership(phase, len(self.sizes)), by_class(0 * self.base, phase)
         for relation, harm in zip(self.relation, self.harm, strict=True):
             lost += (members @ harm).reshape(lost.shape) * by_class(relation, phase)
-        return by_class(self.base, phase) + self.ease + lost.cumsum(1)
+        accuracy: Array = by_class(self.base, phase) + self.ease + lost.cumsum(1)
+        return accuracy
 
     def worth(self, phase: Ints, measure: str, rows: Ints, places: Ints) -> Floats:
         accuracy = self.accuracy(phase[None])
@@ -62,7 +63,8 @@ class Harms(Classwise):
 
     def _points(self, shares: Floats) -> Floats:
         """By (r, k, a): what a harm of 1 adds to the measure, from its rival's arrival on."""
-        return self.relation * shares[::-1].cumsum(0)[::-1]
+        points: Floats = self.relation * shares[::-1].cumsum(0)[::-1]
+        return points
 
 
 def fit_harms(layout: Layout, outcomes: Sequence[Outcome]) -> Harms:
@@ -86,7 +88,8 @@ def fit_harms(layout: Layout, outcomes: Sequence[Outcome]) -> Harms:
 
     def lost(harm: Array) -> Array:
         parts = zip(related, harm, strict=True)
-        return np.sum([(members @ one).reshape(own.shape) * own for own, one in parts], 0).cumsum(1)
+        arriving: Array = np.sum([(members @ one).reshape(at.shape) * at for at, one in parts], 0)
+        return arriving.cumsum(1)
 
     tables = terms_of(layout.sizes)["base"].tables
     design = np.array([centred(by_class(table, phase)).ravel() for table in tables], np.float64)
@@ -100,9 +103,9 @@ def fit_harms(layout: Layout, outcomes: Sequence[Outcome]) -> Harms:
     included = np.zeros((EFFECTS, classes, classes), np.float32)
     chance = np.full(len(relation), 0.3 / len(relation), np.float32)  # of an effect of each kind
     for _ in range(SWEEPS):
-        rest = centred(accuracy - effects.sum(0)).ravel()
-        terms = to_terms @ rest
-        rest = (rest - terms @ design).reshape(accuracy.shape).astype(np.float32)
+        rest = centred(accuracy - effects.sum(0))
+        terms = to_terms @ rest.ravel()
+        rest -= (terms @ design).reshape(rest.shape)
         noise = max(np.square(rest).sum() / max(known.sum() - classes, 1), LEAST_NOISE**2)
         precision = information / noise + SIZE_DOUBT**-2
         returned = MUTUAL * included.max(0).T
