@@ -41,7 +41,7 @@ lint: install
 	test -d $(@D) || $(PYTHON) -m venv $(@D)
 	grep -oE '"[][a-z-]+>=[0-9.]+"' $< | grep -v setuptools | sed 's/"//g; s/>=/==/' > $(@D)/lowest.txt
 	$(@D)/bin/pip install --quiet --no-compile --requirement $(@D)/lowest.txt --editable . \
-		hypothesis pytest pytest-xdist statsmodels
+		hypothesis import-linter pytest pytest-xdist statsmodels
 	touch $@
 
 test-minimum: .venv-minimum/.installed

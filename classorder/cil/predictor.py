@@ -67,7 +67,7 @@ class Predictor(ABC):
             if self._backbone is not None:  # it enlarges small images itself
                 side = longer_side(sample)
                 side = side if side <= SMALL_IMAGES else self._backbone.inputs.image_size
-            pixels = decode(sample, side)
+            pixels = decode(sample, side, bool(self._backbone and self._backbone.keeps_aspect))
         except (OSError, ValueError) as error:
             raise InputError(f"An image cannot be read ({error}).") from error
         return np.frombuffer(pixels, np.uint8).reshape(side, side, 3)

@@ -55,7 +55,7 @@ def decode_all(
     with ExitStack() as stack:
         advance = stack.enter_context(progress_bar("Decoding images", count))
         files = {s: stack.enter_context((entry / f"{s}.pixels").open("wb")) for s in labels}
-        for sample, pixels in _in_parallel(chain(first, samples), side):
+        for sample, pixels in _in_parallel(chain(first, samples), side, source.keep_aspect):
             advance(1)
             if isinstance(pixels, str):
                 unreadable.append(pixels)
@@ -131,7 +131,9 @@ def _size(count: int) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"
 
 
-def _in_parallel(samples: Iterator[Sample], side: int) -> Iterator[tuple[Sample, bytes | str]]:
+def _in_parallel(
+    samples: Iterator[Sample], side: int, keep_aspect: bool
+) -> Iterator[tuple[Sample, bytes | str]]:
     """Each sample, in order, with its pixels or the reason why it has none.
 
     Threads do, because Pillow releases the interpreter lock while it decodes and resizes.
@@ -142,18 +144,20 @@ def _in_parallel(samples: Iterator[Sample], side: int) -> Iterator[tuple[Sample,
     pending: deque[Future[list[tuple[Sample, bytes | str]]]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         while chunk := list(islice(samples, _CHUNK)):
-            pending.append(pool.submit(_decode_chunk, chunk, side))
+            pending.append(pool.submit(_decode_chunk, chunk, side, keep_aspect))
             if len(pending) > 2 * workers:
                 yield from pending.popleft().result()
         for future in pending:
             yield from future.result()
 
 
-def _decode_chunk(samples: list[Sample], side: int) -> list[tuple[Sample, bytes | str]]:
+def _decode_chunk(
+    samples: list[Sample], side: int, keep_aspect: bool
+) -> list[tuple[Sample, bytes | str]]:
     results: list[tuple[Sample, bytes | str]] = []
     for sample in samples:
         try:
-            results.append((sample, decode(sample, side)))
+            results.append((sample, decode(sample, side, keep_aspect)))
         except MemoryError:
             raise
         except Exception as error:  # Pillow's decoders raise many kinds on a damaged file

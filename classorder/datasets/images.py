@@ -22,8 +22,8 @@ def is_image_name(text: str) -> bool:
     return text.lower().endswith(SUFFIXES)
 
 
-def decode(sample: Sample, side: int) -> bytes:
-    """The sample's pixels, (side, side, 3), with the whole image stretched to the square."""
+def decode(sample: Sample, side: int, keep_aspect: bool = False) -> bytes:
+    """The sample's pixels, (side, side, 3): the whole image stretched, or its central square."""
     given = sample.image
     if isinstance(given, np.ndarray) and given.shape == (side, side, 3):
         return given.tobytes()
@@ -35,7 +35,8 @@ def decode(sample: Sample, side: int) -> bytes:
             x, y, width, height = sample.box
             right, bottom = min(x + width, image.width), min(y + height, image.height)
             picture = image.crop((max(x, 0), max(y, 0), right, bottom))
-        return _rgb(picture).resize((side, side), Image.Resampling.BICUBIC).tobytes()
+        square = ImageOps.fit if keep_aspect else Image.Image.resize
+        return square(_rgb(picture), (side, side), Image.Resampling.BICUBIC).tobytes()
 
 
 def longer_side(sample: Sample) -> int:

@@ -1,5 +1,6 @@
 """From what a user types after --dataset to decoded, labelled data."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import get_args
@@ -29,20 +30,21 @@ def load_dataset(
     root: PathLike | None = None,
     *,
     image_size: int | None = None,
+    keep_aspect: bool = False,
     download: bool = False,
     skip_unreadable: bool = False,
     split: SplitName = "test",
 ) -> Dataset:
     """The data set, decoded on first use and read from the cache afterwards.
 
-    `image_size` is the stored side; without it, the data set's own default holds. Embeddings and
-    a ready `Dataset` stay as they are. With `split="val"`, `test` holds the validation samples, and
-    `train` none of them.
+    `image_size` is the stored side; without it, the data set's own default holds. An image is
+    stretched to that square or, with `keep_aspect`, cut. Embeddings and a ready `Dataset` stay as
+    they are. With `split="val"`, `test` holds the validation samples, and `train` none of them.
     """
     check_image_size(image_size)
     if split not in get_args(SplitName):
         raise unknown("split", split, get_args(SplitName))
-    data = _load(dataset, root, image_size, download, skip_unreadable)
+    data = _load(dataset, root, image_size, keep_aspect, download, skip_unreadable)
     return val_form(data) if split == "val" else data
 
 
@@ -50,6 +52,7 @@ def _load(
     dataset: PathLike | DatasetRef | Dataset,
     root: PathLike | None,
     image_size: int | None,
+    keep_aspect: bool,
     download: bool,
     skip_unreadable: bool,
 ) -> Dataset:
@@ -73,12 +76,14 @@ def _load(
         if found.kind == "features":
             return as_dataset(ref, found, manifest, for_training=True)
         found = found.source(manifest)
+    found = replace(found, keep_aspect=keep_aspect)
     side = image_size or (None if found.downsampled else manifest.image_size)
     train, test, fingerprint = stored(found, manifest, side=side, skip_unreadable=skip_unreadable)
     require_every_class(found.location, manifest.classes, training=train, test=test)
     side, val = train.inputs.shape[1], None
     if found.val is not None:
-        val = partial(_stored_val, found.val, manifest, side, skip_unreadable)
+        source = replace(found.val, keep_aspect=keep_aspect)
+        val = partial(_stored_val, source, manifest, side, skip_unreadable)
     return Dataset(ref, manifest.classes, train, test, fingerprint, manifest.flip, own_val=val)
 
 

@@ -77,6 +77,8 @@ def stored(
 def _survey(source: Source, manifest: Manifest, side: int | None) -> tuple[str, int]:
     """A key that changes with any source file, and the number of images."""
     digest = hashlib.sha256(repr((_VERSION, str(source.location), manifest.classes, side)).encode())
+    if source.keep_aspect:
+        digest.update(b"keep_aspect")
     if source.archives is not None:
         digest.update(repr([_stamp(str(file)) for file in source.archives]).encode())
         digest.update(source.reading.encode())

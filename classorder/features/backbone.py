@@ -68,12 +68,18 @@ class FrozenBackbone:
         parts = (_VERSION, self.model.fingerprint, size, crop, kind, levels)
         return digest((*parts, "bfloat16") if self.bfloat16 else parts)
 
+    @property
+    def keeps_aspect(self) -> bool:
+        """As the model's own transform does, unless `image_size` alone asks for the whole image."""
+        return self.inputs.filter != "sharp" and self.model.keeps_aspect
+
     def images(self, dataset: DataOrName, root: PathLike | None, **loading: Any) -> Dataset:
         """The data set, decoded at the size that this network needs."""
         own = None if isinstance(dataset, Dataset) else load_manifest(dataset, root).image_size
         keep = isinstance(dataset, Dataset) or (own is not None and own <= SMALL_IMAGES)
-        side = None if keep else self.inputs.image_size
-        data = load_dataset(dataset, root, image_size=side, **loading)
+        if not keep:
+            loading |= {"image_size": self.inputs.image_size, "keep_aspect": self.keeps_aspect}
+        data = load_dataset(dataset, root, **loading)
         if data.is_embeddings:
             raise InputError(
                 f"{data.ref.name}: holds embeddings, and {self.model.name} needs images. "

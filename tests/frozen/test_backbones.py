@@ -1,5 +1,6 @@
 import json
 import shutil
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -75,6 +76,76 @@ def test_a_transformers_model_gives_what_its_own_classifier_reads(images, transf
     expected = model(**inputs).logits.detach()
     np.testing.assert_allclose(embeddings(transformers_folder), expected, atol=0.01)
     assert embeddings(transformers_folder, image_size=24).shape == (80, 12)
+
+
+@pytest.fixture
+def oblong_photos(workspace):
+    """Smooth pictures, wide and tall, in class folders."""
+    random, files = np.random.default_rng(0), []
+    for split, name, size in product(("train", "test", "val"), "ab", ((120, 60), (60, 120))):
+        files.append(workspace / "photos" / split / name / f"{size[0]}.png")
+        files[-1].parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(random.integers(0, 256, (4, 4, 3), np.uint8)).resize(size).save(files[-1])
+    return {split: sorted(f for f in files if f.parts[-3] == split) for split in ("train", "val")}
+
+
+def seen_by(backbone, split):
+    data = load_dataset(backbone.images("photos", None), split=split)
+    part = data.train if split == "test" else data.test
+    return backbone.prepared(torch.from_numpy(np.array(part.inputs)), CPU)
+
+
+def assert_same_pictures(ours, theirs):
+    gaps = (ours[:, None] - theirs[None]).abs().mean((2, 3, 4))
+    assert gaps.min(0).values.max() < 0.02
+
+
+@pytest.mark.parametrize("mode", ["center", "squash"])
+def test_an_oblong_photo_is_cut_or_stretched_as_timm_does(oblong_photos, timm_folder, mode):
+    import timm
+
+    folder = Path(shutil.copytree(timm_folder, "model"))
+    config = json.loads((folder / "config.json").read_text())
+    config["pretrained_cfg"]["crop_mode"] = mode
+    (folder / "config.json").write_text(json.dumps(config))
+    model = timm.create_model("local-dir:model")
+    transform = timm.data.create_transform(**timm.data.resolve_data_config({}, model=model))
+    load_dataset("photos", image_size=40)  # a stretched copy in the cache must not be taken for it
+    for split, files in ("test", oblong_photos["train"]), ("val", oblong_photos["val"]):
+        theirs = torch.stack([transform(Image.open(file)) for file in files])
+        assert_same_pictures(seen_by(FrozenBackbone.named("./model"), split), theirs)
+
+
+@pytest.mark.parametrize(
+    ("kind", "sizes"),
+    [
+        ("Bit", {"size": {"shortest_edge": 40}, "crop_size": 32}),
+        ("ConvNext", {"size": {"shortest_edge": 32}, "crop_pct": 0.8}),
+        ("ConvNext", {"size": {"shortest_edge": 384}}),
+        ("DeiT", {"size": {"height": 40, "width": 40}, "crop_size": 32}),
+        ("ViT", {"size": {"height": 40, "width": 40}}),
+    ],
+)
+def test_an_oblong_photo_is_cut_or_stretched_as_transformers_does(
+    oblong_photos, transformers_folder, kind, sizes
+):
+    import transformers
+
+    processor = getattr(transformers, f"{kind}ImageProcessor")(**sizes)
+    processor.save_pretrained(shutil.copytree(transformers_folder, "model"))
+    pictures = [Image.open(file) for file in oblong_photos["train"]]
+    theirs = processor(pictures, return_tensors="pt")["pixel_values"]
+    assert_same_pictures(seen_by(FrozenBackbone.named("./model"), "test"), theirs)
+
+
+def test_a_loaded_model_cuts_a_photo_as_in_training(oblong_photos, timm_folder):
+    run_order(
+        Order([["a"], ["b"]]), dataset="photos", method="ncm", backbone=timm_folder, out="run"
+    )
+    stored = FrozenBackbone.named(str(timm_folder)).images("photos", None).train.inputs
+    model = load_model("run", device="cpu")
+    again = [model._pixels(file).tobytes() for file in oblong_photos["train"]]
+    assert sorted(again) == sorted(image.tobytes() for image in stored)
 
 
 def test_a_timm_proxy_sees_the_whole_image(images, timm_folder, classorder):

@@ -27,9 +27,10 @@ class ImportanceMethod(EmbeddingMethod):
 
         def accumulate(batch: Batch) -> None:
             signal = self._signal(self.embed(batch.inputs), batch.labels)
-            gradients = torch.autograd.grad(signal, list(weights.values()), materialize_grads=True)
+            gradients = torch.autograd.grad(signal, list(weights.values()), allow_unused=True)
             for name, gradient in zip(weights, gradients, strict=True):
-                importance[name] += self._importance_of(gradient) / len(plan)
+                if gradient is not None:  # torch 2.9 cannot materialize a frozen weight's zeros
+                    importance[name] += self._importance_of(gradient) / len(plan)
 
         phase.each_batch(accumulate, plan)
         self.state["importance"] = importance

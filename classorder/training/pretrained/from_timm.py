@@ -70,6 +70,10 @@ class TimmModel(Pretrained):
             std=tuple(255.0 * value for value in self._config["std"]),
         )
 
+    @property
+    def keeps_aspect(self) -> bool:
+        return self._config["crop_mode"] in (None, "center")
+
     def weight_files(self) -> list[Path]:
         if self._files is None:
             raise InputError(

@@ -33,11 +33,16 @@ class TransformersModel(Pretrained):
         self.architecture: dict[str, Any] = json.loads(json.dumps(content), object_hook=_harmless)
 
     @cached_property
-    def inputs(self) -> Inputs:
+    def _processor(self) -> Any:
         self._files.json(PROCESSOR)
         folder = Path(str(self._files.find(PROCESSOR))).parent
         with _transformers(self.name) as library:
-            own = library.AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
+            return library.AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        own = self._processor
+        with _transformers(self.name):
             resized = crop = _side(own.size)
             if getattr(own, "do_center_crop", False):
                 crop = _side(own.crop_size)
@@ -50,6 +55,12 @@ class TransformersModel(Pretrained):
             raise InputError(f"{self.name}: its pixels are not plain RGB. Use timm's version.")
         kind: Any = "bilinear" if own.resample == _BILINEAR else "bicubic"
         return Inputs(max(resized, crop), crop, kind, tuple(mean.tolist()), tuple(std.tolist()))
+
+    @property
+    def keeps_aspect(self) -> bool:
+        own, inputs = self._processor, self.inputs
+        is_cut = inputs.crop_size < inputs.image_size or getattr(own, "do_center_crop", False)
+        return bool(is_cut and own.size.get("shortest_edge"))
 
     def weight_files(self) -> list[Path]:
         return self._files.weights()

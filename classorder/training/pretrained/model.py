@@ -36,6 +36,11 @@ class Pretrained(ABC):
     def inputs(self) -> Inputs:
         """As the weights were meant to be tested."""
 
+    @property
+    @abstractmethod
+    def keeps_aspect(self) -> bool:
+        """Whether `inputs.image_size` is the shorter side, or both sides."""
+
     @abstractmethod
     def weight_files(self) -> list[Path]:
         """The .safetensors files, downloaded if need be."""
