@@ -7,7 +7,15 @@ from ..results.estimates import IDENTICAL, ORDERS_FOR_A_CLAIM, Estimate, OverOrd
 from ..results.plans import Difference
 from ..results.statistics import ORDERS_FOR_A_CORRELATION
 from .cautions import cautions
-from .wording import MOST_NAMED, confirmed_estimate, counted, in_words, listed, lowest_order
+from .wording import (
+    MOST_NAMED,
+    computed_range,
+    confirmed_estimate,
+    counted,
+    in_words,
+    listed,
+    lowest_order,
+)
 
 
 def findings(analysis: Analysis, held: set[Pair], against: Sequence[str] = ()) -> list[str]:
@@ -41,6 +49,8 @@ def confirmed(analysis: Analysis) -> Iterator[str]:
         sign = "+" if found.baseline else ""
         worst = in_words(confirmed_estimate(found, found.worst), sign=sign, level=found.level)
         spread = in_words(confirmed_estimate(found, found.spread), " points", level=found.level)
+        if ends := found.spread_over_images:
+            spread += f" (95% interval over test images {ends[0]:+z.2f} to {ends[1]:+z.2f})"
         split = "test" if found.searched_on == "test" else "validation"
         judged = "the test set" if found.exact else "fresh seeds"
         verdict = "the order matters" if found.verdict == "matters" else "no effect is shown"
@@ -49,6 +59,11 @@ def confirmed(analysis: Analysis) -> Iterator[str]:
             f"accuracy found for {found.method}, confirmed on {judged}, its {what} is {worst}. "
             f"The best order differs by {spread}: {verdict}."
         )
+        if found.computed:
+            yield (
+                f"Over {found.computed.count:,} shuffles, computed on the test set, it averages "
+                f"{computed_range(found.computed, sign)}."
+            )
 
 
 def _gains(analysis: Analysis, baseline: str, held: set[Pair]) -> Iterator[str]:

@@ -7,7 +7,7 @@ from ..results.estimates import OverOrders
 from ..results.record import Confirmed
 from ..results.rows import ACCURACIES
 from .table import Bold, Table
-from .wording import NOTHING, confirmed_estimate, in_cell, mix
+from .wording import NOTHING, computed_range, confirmed_estimate, in_cell, mix
 
 LABEL = "tab:class-orders"
 OUTDATED, KEPT = "†", "‡"
@@ -30,6 +30,8 @@ def headline_table(analyses: Sequence[Analysis], held: Sequence[set[Pair]]) -> T
     if stressed:
         gains = all(found.baseline for found in stressed)
         columns.append("Confirmed worst gain" if gains else "Confirmed worst")
+    if has_computed := any(found.computed for found in stressed):
+        columns.append("Computed shuffles")
     rows = []
     for own, pairs in shown:
         if len(analyses) > 1:
@@ -37,7 +39,9 @@ def headline_table(analyses: Sequence[Analysis], held: Sequence[set[Pair]]) -> T
             rows.append([f"{own.evidence.title}: {mix(own.evidence)}{measure}"])
         for method in own.levels:
             cells = _row(own, pairs, method, measures, baselines)
-            rows.append([*cells, _worst(_confirmed(own).get(method))] if stressed else cells)
+            found = _confirmed(own).get(method)
+            cells += [_worst(found)] * bool(stressed) + [_shuffles(found)] * has_computed
+            rows.append(cells)
     title = "Results over class orders"
     if len(analyses) == 1:
         evidence = analyses[0].evidence
@@ -92,6 +96,12 @@ def _worst(found: Confirmed | None) -> str:
     return in_cell(confirmed_estimate(found, found.worst), "+" if found.baseline else "")
 
 
+def _shuffles(found: Confirmed | None) -> str:
+    if found is None or found.computed is None:
+        return NOTHING
+    return computed_range(found.computed, "+" if found.baseline else "")
+
+
 def _note(
     analyses: list[Analysis], rows: list[list[str]], baselines: list[str], stressed: list[Confirmed]
 ) -> str:
@@ -114,6 +124,9 @@ def _note(
         if over_whom := sorted({found.baseline for found in stressed if found.baseline}):
             part += f"; a signed value is the gain over {' or '.join(over_whom)}"
         parts.append(f"{part}.")
+    if counts := sorted({found.computed.count for found in stressed if found.computed}):
+        many = " or ".join(f"{count:,}" for count in counts)
+        parts.append(f"The last column is the mean and the range over {many} shuffles.")
     if any(isinstance(cell, Bold) for row in rows for cell in row):
         whom = "the baseline" if baselines else "every other method"
         parts.append(f"Bold: ahead of {whom} at 5%, after Holm's correction.")

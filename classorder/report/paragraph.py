@@ -114,6 +114,9 @@ def _named(analysis: Analysis, held: set[Pair]) -> Iterator[str]:
     measure, levels = analysis.evidence.measure_name, analysis.levels
     if not analysis.gains:
         best = analysis.ranking[0]
+        stressed = [own for own in analysis.evidence.confirmed if own.measure == analysis.measure]
+        if len(levels) == 1 and any(own.computed and not own.baseline for own in stressed):
+            return  # its computed shuffles have said this, from many more orders
         values, mean = levels[best].per_order, levels[best].mean
         text = f"The {measure} of {best} is {mean.value:.2f}%"
         if mean.identical:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ..results.estimates import Estimate, OverOrders
 from ..results.evidence import Evidence
-from ..results.record import Confirmed, Interval
+from ..results.record import Computed, Confirmed, Interval
 
 NOTHING = "-"
 MOST_NAMED = 4
@@ -43,6 +43,13 @@ def confirmed_estimate(found: Confirmed, part: Interval) -> Estimate:
     if found.exact or part.low is None or part.high is None:
         return Estimate(part.mean, 1)
     return Estimate(part.mean, 1, (part.low, part.high))
+
+
+def computed_range(shuffles: Computed, sign: str) -> str:
+    mean, low, high = (
+        f"{x:{sign}z.2f}" for x in (shuffles.mean, shuffles.lowest, shuffles.highest)
+    )
+    return f"{mean} (from {low} to {high})"
 
 
 def lowest_order(evidence: Evidence, values: OverOrders) -> str:

@@ -54,6 +54,15 @@ class Interval(BaseModel):
     high: float | None = None
 
 
+class Computed(BaseModel):
+    """Shuffles whose values on the test split were computed, and so are no rows of results.csv."""
+
+    count: int
+    mean: float
+    lowest: float
+    highest: float
+
+
 class Confirmed(BaseModel):
     """What a stress test confirmed for one learner, in its measure or its gain over a baseline."""
 
@@ -70,6 +79,8 @@ class Confirmed(BaseModel):
     searched_on: Literal["val", "test"] = "val"
     level: float = 0.95  # of its intervals; a later look at the same question has a higher one
     exact: bool = False  # the learner has no randomness, so there is no interval
+    computed: Computed | None = None
+    spread_over_images: tuple[float, float] | None = None  # the 95% interval of an exact spread
 
 
 class Record(BaseModel):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import pandas as pd
@@ -14,7 +15,7 @@ from ..files import written_whole
 from ..hashing import digest, file_sha256
 from ..learners.outcome import MEASURES
 from ..orders.order import Order
-from ..results.record import RESULTS, Confirmed, Interval, OrderEntry, Record, RunEntry
+from ..results.record import RESULTS, Computed, Confirmed, Interval, OrderEntry, Record, RunEntry
 from ..results.rows import plain_label, write_results
 from ..studies.matrices import CACHE, content_key, slug
 from ..studies.orders import protocol_label
@@ -218,4 +219,10 @@ def _confirmed(finding: Finding) -> Confirmed:
         searched_on="val" if finding.subject.has_val else "test",
         level=finding.level,
         exact=finding.deterministic,
+        computed=_computed(finding.computed) if finding.computed else None,
+        spread_over_images=finding.spread_over_images,
     )
+
+
+def _computed(values: Sequence[float]) -> Computed:
+    return Computed(count=len(values), mean=fmean(values), lowest=min(values), highest=max(values))

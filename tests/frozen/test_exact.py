@@ -184,6 +184,24 @@ def test_stress_labels_an_interval_over_images_around_its_spread(workspace, clas
     assert 0 < low < spread < high < low + 6
 
 
+def test_the_paper_files_hold_the_computed_shuffles(workspace, classorder):
+    line = "stress --dataset toy.npz --per-phase 2 --method ncm --json"
+    found = json.loads(classorder(*line.split()).stdout)
+    classorder("report", "stress", "--paper", "paper")
+    classes = Order.load(found["worst"]["order"]).classes
+    space = OrderSpace(classes, (2,) * (len(classes) // 2), None)
+    values = [
+        run_order(Order(space.names(phase)), dataset="toy.npz", method="ncm").average_accuracy
+        for phase in space.listed
+    ]
+    expected = f"{found['random']['mean']:.2f} (from {min(values):.2f} to {max(values):.2f})"
+    for name in "table.tex", "paragraph.tex":
+        text = (workspace / "paper" / name).read_text()
+        assert expected in text
+        assert "10,000 shuffles" in text
+    assert "interval over test images" in text
+
+
 def test_stress_says_where_the_test_images_disagree_with_the_search(workspace, classorder):
     """Classes 0 and 1 are close in the training samples, and 2 and 3 in the test samples."""
     labels, random = np.repeat(np.arange(4), 100), np.random.default_rng(0)
