@@ -85,6 +85,11 @@ bench: .venv-peers/.installed
 	$(BIN)/python benchmarks/loading.py
 	$(BIN)/python benchmarks/distances.py --nltk-data "$(REFERENCE)/nltk_data"
 	$(BIN)/python benchmarks/search.py --data "$(REFERENCE)"
+	$(BIN)/python benchmarks/constraints.py
+	$(BIN)/python benchmarks/report.py
+	$(BIN)/python benchmarks/stress.py speed --root "$(DATA)"
+	for part in orders large extraction; do \
+		OMP_NUM_THREADS=1 $(BIN)/python benchmarks/frozen.py $$part --root "$(DATA)" || exit; done
 	$(<D)/bin/python benchmarks/training.py --root "$(DATA)"
 
 # One piece a call. The accuracy pieces stop after nine minutes, and go on when called again.

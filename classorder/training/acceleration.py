@@ -22,6 +22,8 @@ from .recipe import Recipe
 CUDA_STEPS = 10_000
 # A study's worker meets several networks and modes; past torch's limit of 8 they run eagerly.
 RECOMPILE_LIMIT = 64
+# Compiles the backward pass with the forward one, where a failure is caught. Torch 2.9 lacks it.
+BACKWARD_AT_ONCE = "force_non_lazy_backward_lowering"
 
 
 @dataclass(frozen=True)
@@ -98,12 +100,12 @@ def _call(layers: nn.Module, inputs: Tensor) -> Tensor:
 def _compiled_or_eager(layers: nn.Module, inputs: Tensor) -> Tensor:
     try:
         compiled = _compiled_call(_current.get().cuda_graphs)
-        # Torch keeps these settings for each thread, so they are made at every call. The second
-        # compiles the backward pass now, where a failure can be caught.
+        # Torch keeps these settings for each thread, so they are made at every call.
         limit = max(torch._dynamo.config.recompile_limit, RECOMPILE_LIMIT)
+        autograd = torch._functorch.config
         with (
             torch._dynamo.config.patch(recompile_limit=limit),
-            torch._functorch.config.patch(force_non_lazy_backward_lowering=True),
+            autograd.patch({BACKWARD_AT_ONCE: True} if hasattr(autograd, BACKWARD_AT_ONCE) else {}),
         ):
             return compiled(layers, inputs)
     except torch.OutOfMemoryError:

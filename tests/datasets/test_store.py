@@ -52,7 +52,7 @@ def test_read_gives_the_rows_in_the_order_asked(folder):
 
 @pytest.mark.parametrize("fault", [KeyboardInterrupt(), OSError(errno.EIO, "I/O error")])
 def test_an_interrupted_decode_leaves_nothing(folder, cache, coded, monkeypatch, fault):
-    def interrupt(sample, side):
+    def interrupt(*arguments):
         raise fault
 
     with monkeypatch.context() as patch, pytest.raises((KeyboardInterrupt, InputError)):

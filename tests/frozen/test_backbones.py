@@ -60,7 +60,9 @@ def run(**options):
 def test_a_timm_model_sees_what_its_own_transform_gives(images, timm_folder):
     import timm
 
-    model = timm.create_model(f"local-dir:{timm_folder}", pretrained=True, num_classes=0).eval()
+    weights = timm_folder / "model.safetensors"
+    model = timm.create_model(f"local-dir:{timm_folder}", checkpoint_path=weights).eval()
+    model.reset_classifier(0)
     transform = timm.data.create_transform(**timm.data.resolve_data_config({}, model=model))
     expected = model(torch.stack([transform(Image.fromarray(image)) for image in images[:80]]))
     np.testing.assert_allclose(embeddings(timm_folder), expected.detach(), atol=0.01)

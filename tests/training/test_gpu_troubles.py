@@ -56,6 +56,9 @@ def test_every_thread_has_the_raised_recompile_limit(compile_with):
 def test_a_failed_compilation_goes_on_eagerly_and_says_so_once(compile_with, caplog, failing):
     from torch._dynamo.backends.common import aot_autograd
 
+    if failing == "bw_compiler" and torch.__version__ < "2.10":
+        pytest.skip("this torch compiles the backward pass only when it runs")
+
     def fail(graph, inputs):
         raise RuntimeError("Python.h: No such file or directory")
 
