@@ -188,6 +188,8 @@ class StressFolder:
             "spread": _figures(finding.spread),
             "ease": finding.ease,
         }
+        if ends := finding.spread_over_images:
+            summary["spread_over_images"] = {"low": ends[0], "high": ends[1]}
         if finding.question.gain:
             summary["gain_left"] = finding.gain_left
         if finding.given:

@@ -178,10 +178,11 @@ def test_stress_labels_an_interval_over_images_around_its_spread(workspace, clas
         split=np.repeat(list(splits), [800, 8000]),
     )
     line = "stress --dataset many.npz --per-phase 2 --method ridge --measure forgetting --json"
-    spread = json.loads(classorder(*line.split(), *baseline).stdout)["spread"]["mean"]
+    found = json.loads(classorder(*line.split(), *baseline).stdout)
     page = (workspace / "stress" / "report.html").read_text()
     low, high = map(float, re.search(r"test images.*? (\d+\.\d) to (\d+\.\d)", page).groups())
-    assert 0 < low < spread < high < low + 6
+    assert 0 < low < found["spread"]["mean"] < high < low + 6
+    assert found["spread_over_images"] == pytest.approx({"low": low, "high": high}, abs=0.05)
 
 
 def test_the_paper_files_hold_the_computed_shuffles(workspace, classorder):
