@@ -113,7 +113,7 @@ def extraction_row(name, side, count):
 
 
 def extraction(arguments):
-    jobs = [(DINOV2, None, 96), (RESNET, 32, 2_048), (RESNET, 32, 20_480)]
+    jobs = [(DINOV2, None, 1_024), (RESNET, 32, 2_048), (RESNET, 32, 20_480)]
     print_markdown([in_own_process(extraction_row, *job) for job in jobs])
 
 
