@@ -5,8 +5,8 @@
     python benchmarks/accuracy.py published --root DATA
     python benchmarks/accuracy.py cifar100-k6 --root DATA --minutes 9
 
-`published` is three runs in float32, which a CPU can do in a day or so. It puts each result.json
-in benchmarks/results/. The cifar100 tables need a GPU.
+`published` is three runs that a CPU can do, in hours. It puts each result.json in
+benchmarks/results/. The cifar100 tables need a GPU.
 
 Runs are kept under --out, so the script resumes, and processes with other --seeds can share it.
 """
@@ -81,7 +81,7 @@ def published(args):
             root=args.root,
             method=method,
             recipe=FULL_SIZE,
-            settings=settings | {"precision": "float32"},
+            settings=settings,
             out=args.out / name,
             shared=args.out / "shared",
         )
@@ -132,7 +132,7 @@ def main():
     parser.add_argument("--minutes", type=int, help="stop after this long; run again to go on")
     args = parser.parse_args()
     if args.table == "published" and (args.precision or args.seeds != THREE):
-        parser.error("the published runs are in float32, with seed 0")
+        parser.error("the published runs have the recipe's precision, and seed 0")
     if args.minutes:
         signal.signal(signal.SIGALRM, lambda *_: sys.exit("Time is up. Run it again to go on."))
         signal.alarm(60 * args.minutes)
