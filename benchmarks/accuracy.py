@@ -5,7 +5,7 @@
     python benchmarks/accuracy.py published --root DATA
     python benchmarks/accuracy.py cifar100-k6 --root DATA --minutes 9
 
-`published` is three runs that a CPU can do, in hours. It puts each result.json in
+`published` is four runs that a CPU can do, in hours. It puts each result.json in
 benchmarks/results/. The cifar100 tables need a GPU.
 
 Runs are kept under --out, so the script resumes, and processes with other --seeds can share it.
@@ -69,6 +69,12 @@ PUBLISHED = {
     "spb-k6": ("cifar100-k6", "spb", {}, "average 60.9 (Wu et al.)"),
     "spb-k6-imprint": ("cifar100-k6", "spb", {"later_epochs": 0}, "none"),
     "icarl-10x10": ("cifar100-10x10", "icarl", {"memory": 2000}, "final 49.7 (Mammoth)"),
+    "icarl-10x10-half": (
+        "cifar100-10x10",
+        "icarl",
+        {"memory": 2000, "epochs": 35},
+        "final 49.7 (Mammoth, 70 epochs)",
+    ),
 }
 
 
