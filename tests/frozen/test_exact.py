@@ -36,9 +36,12 @@ def phases_of(order, data):
 
 
 def brute_force(data, sizes, method):
-    """Every order's measures on the training samples, refitting without each in turn."""
+    """Every order's measures on the training samples, refitting without each in turn.
+
+    A class weighs as in the test split.
+    """
     x, y = data.train.inputs.astype(float), data.train.labels
-    formula, counts = getattr(formulas, method), np.bincount(y)
+    formula, counts = getattr(formulas, method), np.bincount(data.test.labels)
     whole = formulas.left_out(formula, x, y) if method in ("ncm", "fecam") else None
 
     @cache
@@ -47,7 +50,7 @@ def brute_force(data, sizes, method):
         own = whole is not None
         scores = whole[rows][:, seen] if own else formulas.left_out(formula, x[rows], y[rows])
         hits = np.array(seen)[scores.argmax(1)] == y[rows]
-        return np.bincount(y[rows][hits], minlength=len(counts))
+        return np.bincount(y[rows][hits], minlength=len(counts)) * counts / np.bincount(y)
 
     orders = formulas.every_order(sizes)
     return {phase: formulas.measures(right_of, counts, phase) for phase in orders}
@@ -103,6 +106,16 @@ def test_annealing_finds_what_enumeration_proves_under_constraints(monkeypatch, 
     assert found.best_predicted == pytest.approx(proved.best_predicted)
     assert proved.worst_optimal and not found.worst_optimal and not found.best_optimal
     assert rules.broken_by(found.worst) == rules.broken_by(found.best) == []
+
+
+@pytest.mark.parametrize("method", ["ncm", "slda"])
+def test_a_long_tail_is_searched_for_the_balanced_test_set(method):
+    data = blobs(20, np.geomspace(600, 15, 20).astype(int), test_count=80)
+    search = search_of(data, (4,) * 5, method)
+    found, values = search.extremes(0), search.shuffles(100, 1, 0)
+    worst, best = search.on_test([found.worst, found.best], 0)
+    assert worst < values.min() < values.max() < best
+    assert (found.worst_predicted, found.best_predicted) == pytest.approx((worst, best), abs=4)
 
 
 def test_the_search_never_reads_the_test_split():

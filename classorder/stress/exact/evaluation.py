@@ -17,7 +17,10 @@ SCORES_AT_ONCE = 50_000_000
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Without `on_test`, each training sample is scored by a model that has not seen it."""
+    """Without `on_test`, each training sample is scored by a model that has not seen it.
+
+    Either way a class weighs as in the test split, where the order will be judged.
+    """
 
     fit: Fitted
     loss: Loss
@@ -30,7 +33,7 @@ class Evaluation:
     @cached_property
     def rivals(self) -> Rivals:
         """Under the model of all classes. For other learners than `PerClass`, an approximation."""
-        return Rivals.of(self._by_class())
+        return Rivals.of(self._by_class(), self._tested)
 
     def losses(self, orders: Ints) -> Floats:
         """Exactly. Each line of `orders` gives every class's phase."""
@@ -51,9 +54,13 @@ class Evaluation:
         return float(width**2 * (width / 3 + 10 * classes) + scoring)
 
     @cached_property
+    def _tested(self) -> Ints:
+        return np.bincount(self.fit.labels)
+
+    @cached_property
     def _counts(self) -> Ints:
         if self.on_test:
-            return np.bincount(self.fit.labels)
+            return self._tested
         return np.array([len(rows) for rows in self.fit.classifier.rows])
 
     def _by_class(self) -> Iterator[Scores]:
@@ -70,10 +77,11 @@ class Evaluation:
                 advance(len(group))
 
     def _solved_loss(self, phase: Ints) -> float:
-        weights, counts = self.loss.weights, self._counts
+        weights, counts = self.loss.weights, self._tested
         numbers = np.arange(len(weights))[:, None]
         seen, new = phase <= numbers, phase == numbers
-        right = np.array([self._right(*sets) for sets in zip(seen, new, strict=True)])
+        hits = np.array([self._right(*sets) for sets in zip(seen, new, strict=True)])
+        right = hits * (counts / self._counts)
         if not self.loss.is_forgetting:
             return float(weights @ (1 - right.sum(1) / (seen @ counts)))
         shares = right @ new.T / (new @ counts)  # after phase t, of phase j's samples

@@ -16,6 +16,8 @@ from ...orders.solvers.kernels import compiled
 
 Bits = NDArray[np.uint64]
 
+UNIT = 1 << 32  # a test sample's weight. Whole numbers add up faster, and the same in any order.
+
 
 class Rivals(NamedTuple):
     """A bit for each sample that has a rival. The 64 samples of a word are of one class."""
@@ -23,12 +25,12 @@ class Rivals(NamedTuple):
     beats: Bits  # (classes, words): the samples whose rival this class is
     used: Bits  # (words,): the bits that stand for a sample
     owner: Ints  # (words,)
-    sign: Ints  # (words,): -1 for a baseline's
-    counts: Ints  # (classes,): all samples, with or without a rival
+    weight: Ints  # (words,): of each of its samples; negative for a baseline's
+    totals: Ints  # (classes,): the weight of all samples, with or without a rival
 
     @classmethod
-    def of(cls, by_class: Iterable[Scores]) -> Self:
-        """From the scores of each class's samples, for all classes."""
+    def of(cls, by_class: Iterable[Scores], tested: Ints) -> Self:
+        """From the scores of each class's samples. Class c weighs as `tested[c]` test samples."""
         beats, counts = [], []
         for label, scores in enumerate(by_class):
             own = scores[:, label, None]
@@ -40,13 +42,14 @@ class Rivals(NamedTuple):
             counts.append(len(scores))
         owner = np.repeat(np.arange(len(beats)), [words.shape[1] for words in beats])
         table = np.ascontiguousarray(np.hstack(beats))
-        return cls(table, np.bitwise_or.reduce(table), owner, np.ones_like(owner), np.array(counts))
+        weight = UNIT * tested // counts
+        return cls(table, np.bitwise_or.reduce(table), owner, weight[owner], weight * counts)
 
     def minus(self, baseline: Self) -> Self:
         """Its loss is this one's less the baseline's. Both must be of the same samples."""
-        both = zip(self[:4], (*baseline[:3], -baseline.sign), strict=True)
-        beats, used, owner, sign = (np.concatenate(pair, axis=-1) for pair in both)
-        return type(self)(beats, used, owner, sign, self.counts)
+        both = zip(self[:4], (*baseline[:3], -baseline.weight), strict=True)
+        beats, used, owner, weight = (np.concatenate(pair, axis=-1) for pair in both)
+        return type(self)(beats, used, owner, weight, self.totals)
 
 
 class Loss(NamedTuple):
@@ -90,17 +93,17 @@ def add_phase(rivals: Rivals, phase: Ints, number: int, wrong: Bits) -> None:
 @compiled
 def phase_loss(rivals: Rivals, loss: Loss, phase: Ints, number: int, wrong: Bits) -> float:
     """That phase's term, given the samples whose rival has arrived by then."""
-    _, used, owner, sign, counts = rivals
+    _, used, owner, weight, totals = rivals
     lost = samples = 0
     if loss.is_forgetting:
         for word in range(len(wrong)):
-            lost += (phase[owner[word]] == number) * sign[word] * _ones(used[word] & ~wrong[word])
+            lost += (phase[owner[word]] == number) * weight[word] * _ones(used[word] & ~wrong[word])
     else:
         for word in range(len(wrong)):
-            lost += (phase[owner[word]] <= number) * sign[word] * _ones(wrong[word])
+            lost += (phase[owner[word]] <= number) * weight[word] * _ones(wrong[word])
     first = number if loss.is_forgetting else 0
     for label in range(len(phase)):
-        samples += ((first <= phase[label]) & (phase[label] <= number)) * counts[label]
+        samples += ((first <= phase[label]) & (phase[label] <= number)) * totals[label]
     return float(loss.weights[number] * lost / samples)
 
 
