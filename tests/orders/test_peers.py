@@ -1,5 +1,7 @@
 """Real Avalanche and Continuum serve our phases. Run with `make test-peers`."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -24,8 +26,8 @@ def order():
 
 def run_export(order, to, **names):
     """Run the exported text, with the call that its last comment shows."""
-    settings, call = export_order(order, to).split("\n# ", 2)[1:]
-    exec("# " + settings + "\n" + call.replace("\n#", "\n"), names)
+    *_, call = re.findall(r"(?:^#.*\n)+", text := export_order(order, to), re.MULTILINE)
+    exec(text + re.sub(r"(?m)^# ", "", call), names)
     return names
 
 
