@@ -14,7 +14,10 @@ R = TypeVar("R")
 
 def compiled(function: Callable[P, R]) -> Callable[P, R]:
     """Compile on first use, keep the machine code on disk, and let threads run side by side."""
-    kernel: Callable[P, R] = numba.njit(cache=True, nogil=True)(function)
+    try:
+        kernel: Callable[P, R] = numba.njit(cache=True, nogil=True)(function)
+    except RuntimeError:  # neither the install nor the home folder can be written
+        kernel = numba.njit(nogil=True)(function)
     return kernel
 
 
