@@ -2,7 +2,6 @@
 
 import shutil
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -14,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from ..progress import log
-from .device import has_bfloat16
+from .device import failure_message, has_bfloat16, is_out_of_memory
 from .recipe import Recipe
 
 # Compiling pays only for long training on CUDA; on a CPU it gained nothing (docs/speed.md). The
@@ -22,8 +21,6 @@ from .recipe import Recipe
 CUDA_STEPS = 10_000
 # A study's worker meets several networks and modes; past torch's limit of 8 they run eagerly.
 RECOMPILE_LIMIT = 64
-# Compiles the backward pass with the forward one, where a failure is caught. Torch 2.9 lacks it.
-BACKWARD_AT_ONCE = "force_non_lazy_backward_lowering"
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,14 @@ class Acceleration:
 
 EAGER = Acceleration()
 _current = ContextVar("acceleration", default=EAGER)
-_compiler_failed = threading.Event()
+_failed: set[str] = set()  # fields of Acceleration
+_NOTICES = {
+    "cuda_graphs": "CUDA graphs failed (%s), so training goes on without them. "
+    "--set compile=true skips the attempt.",
+    "compiled": "Compilation failed (%s), so training goes on without it. It needs a C++ compiler, "
+    "Python's headers and, on CUDA, a card that Triton supports. --set compile=false skips the "
+    "attempt.",
+}
 
 
 def choose_acceleration(
@@ -50,7 +54,7 @@ def choose_acceleration(
         compiled = device.type == "cuda" and is_long and _can_compile(device)
     return Acceleration(
         compiled=compiled,
-        cuda_graphs=recipe.compile == "graphs" and device.type == "cuda",
+        cuda_graphs=compiled and recipe.compile is not True and device.type == "cuda",
         bfloat16=recipe.precision != "float32" and has_bfloat16(device),
     )
 
@@ -67,10 +71,31 @@ def accelerated(acceleration: Acceleration) -> Iterator[None]:
         _current.reset(token)
 
 
+def with_fallback(passes: Callable[[], Tensor]) -> Tensor:
+    """A step's forward and backward pass. Either may be the first to compile or record a graph.
+
+    Where that fails, they are done again without CUDA graphs, and then without compilation.
+    """
+    how = as_run(_current.get())
+    try:
+        return passes()
+    except Exception as error:  # those of torch, Triton and the C compiler share no base class
+        if not how.compiled or is_out_of_memory(error):
+            raise
+        cause = failure_message(getattr(error, "inner_exception", error))
+    part = "cuda_graphs" if how.cuda_graphs else "compiled"
+    with accelerated(replace(how, **{part: False})):
+        value = with_fallback(passes)  # a fault of the network or the loss is raised here
+    if "compiled" not in _failed:
+        log.warning(_NOTICES[part], cause)
+    _failed.add(part)
+    return value
+
+
 def run_layers(layers: nn.Module, inputs: Tensor) -> Tensor:
     """Only these layers are compiled and cast, so heads may change and losses stay in float32."""
-    how = _current.get()
-    call = _compiled_or_eager if as_run(how).compiled else _call
+    how = as_run(_current.get())
+    call = _call_compiled if how.compiled else _call
     if not how.bfloat16:
         return call(layers, inputs)
     with torch.autocast(inputs.device.type, torch.bfloat16):
@@ -78,10 +103,8 @@ def run_layers(layers: nn.Module, inputs: Tensor) -> Tensor:
 
 
 def as_run(acceleration: Acceleration) -> Acceleration:
-    """Once compilation has failed, this process does without it."""
-    if _compiler_failed.is_set():
-        return replace(acceleration, compiled=False, cuda_graphs=False)
-    return acceleration
+    """What has failed once, this process does without."""
+    return replace(acceleration, **dict.fromkeys(_failed, False)) if _failed else acceleration
 
 
 def compile_seconds() -> float:
@@ -97,31 +120,15 @@ def _call(layers: nn.Module, inputs: Tensor) -> Tensor:
     return outputs
 
 
-def _compiled_or_eager(layers: nn.Module, inputs: Tensor) -> Tensor:
-    try:
-        compiled = _compiled_call(_current.get().cuda_graphs)
-        # Torch keeps these settings for each thread, so they are made at every call.
-        limit = max(torch._dynamo.config.recompile_limit, RECOMPILE_LIMIT)
-        autograd = torch._functorch.config
-        with (
-            torch._dynamo.config.patch(recompile_limit=limit),
-            autograd.patch({BACKWARD_AT_ONCE: True} if hasattr(autograd, BACKWARD_AT_ONCE) else {}),
-        ):
-            return compiled(layers, inputs)
-    except torch.OutOfMemoryError:
-        raise
-    except Exception as error:  # those of torch, Triton and the C compiler share no base class
-        inner = getattr(error, "inner_exception", error)
-        cause = f"{type(inner).__name__}: {inner}".splitlines()[0]
-    outputs = _call(layers, inputs)  # a fault of the network itself is raised here
-    _compiler_failed.set()
-    log.warning(
-        "Compilation failed (%s), so training goes on without it. It needs a C++ compiler, "
-        "Python's headers and, on CUDA, a card that Triton supports. --set compile=false skips "
-        "the attempt.",
-        cause,
-    )
-    return outputs
+def _call_compiled(layers: nn.Module, inputs: Tensor) -> Tensor:
+    cuda_graphs = as_run(_current.get()).cuda_graphs
+    compiled = _compiled_call(cuda_graphs)
+    # Torch keeps this setting for each thread, so it is made at every call.
+    limit = max(torch._dynamo.config.recompile_limit, RECOMPILE_LIMIT)
+    with torch._dynamo.config.patch(recompile_limit=limit):
+        outputs = compiled(layers, inputs)
+    # The next step's graph overwrites its outputs, which a method may want to keep.
+    return outputs.clone() if cuda_graphs else outputs
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Choosing the device, and setting it up for training."""
+"""Choosing the device, setting it up for training, and reading its failures."""
 
 import ctypes
 import platform
@@ -9,37 +9,90 @@ import torch
 from ..errors import InputError
 from ..progress import warn_once
 
-CANNOT_START = (
-    "There is a GPU, but CUDA cannot start. Usually the driver is older than this torch needs: "
-    "compare nvidia-smi's CUDA version with torch.version.cuda, and install a torch that fits."
-)
+# Torch's allocator raises OutOfMemoryError. CUDA itself and its libraries say one of these.
+_NO_MEMORY = ("CUDA error: out of memory", "_STATUS_ALLOC_FAILED")
 
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
     """`auto` is CUDA, then Apple's MPS, then the CPU. A named device that is absent is an error."""
     name = str(name).strip().lower()
-    # device_count asks the driver's tools, which also list cards that this torch cannot start.
-    cannot_start = name.startswith(("auto", "cuda")) and (
-        torch.cuda.device_count() and not torch.cuda.is_available()
-    )
-    if cannot_start and name != "auto":
-        raise InputError(f"Device {name!r} is not available. {CANNOT_START} Or use --device cpu.")
-    if cannot_start:
-        warn_once(f"{CANNOT_START} Going on without the GPU.")
-    if name == "auto":
-        has_mps = torch.backends.mps.is_available()
-        name = "cuda" if torch.cuda.is_available() else "mps" if has_mps else "cpu"
-    if not re.fullmatch(r"cpu|mps(:0)?|cuda(:(0|[1-9]\d?))?", name):
+    if not re.fullmatch(r"auto|cpu|mps(:0)?|cuda(:(0|[1-9]\d?))?", name):
         raise InputError(f"Unknown device {name!r}. Use auto, cpu, cuda, cuda:N or mps.")
+    if name in ("auto", "cuda") and (cards := usable_cards()):
+        return torch.device("cuda" if cards[0] == 0 else f"cuda:{cards[0]}")
+    if name == "auto":
+        if torch.cuda.device_count():
+            warn_once(f"{_trouble(0)} Going on without the GPU.")
+        name = "mps" if torch.backends.mps.is_available() else "cpu"
     device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(
-            f"Device {name!r} is not available: torch sees {torch.cuda.device_count()} CUDA "
-            "devices. Use --device auto or --device cpu."
-        )
+    if device.type == "cuda" and (trouble := _trouble(device.index or 0)):
+        raise InputError(f"Device {name!r} is not available. {trouble} Or use --device cpu.")
     if device.type == "mps" and not torch.backends.mps.is_available():
         raise InputError("Device 'mps' is not available. Use --device auto or --device cpu.")
     return device
+
+
+def usable_cards() -> list[int]:
+    """The numbers of the CUDA cards that this torch can compute on."""
+    return [card for card in range(torch.cuda.device_count()) if not _trouble(card)]
+
+
+def _trouble(card: int) -> str | None:
+    """Why this card cannot be used, with the remedy. It is told without taking any memory there."""
+    # device_count asks the driver's tools, which also list cards that this torch cannot start.
+    if card >= (count := torch.cuda.device_count()):
+        return f"Torch sees {count} CUDA devices. Use --device auto."
+    if not torch.cuda.is_available():
+        return (
+            "There is a GPU, but CUDA cannot start. Usually the driver is older than this torch "
+            "needs: compare nvidia-smi's CUDA version with torch.version.cuda, and install a torch "
+            "that fits."
+        )
+    major, minor = torch.cuda.get_device_capability(card)
+    built = re.findall(r"(sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))  # ROCm: none
+    # Machine code (sm) runs on later cards of its own generation, and PTX (compute) on all later.
+    if built and not any(
+        int(level) <= 10 * major + minor and (form == "compute" or int(level) // 10 == major)
+        for form, level in built
+    ):
+        return (
+            f"Torch {torch.__version__} has no kernels for the {torch.cuda.get_device_name(card)}, "
+            f"of compute capability {major}.{minor}. Install a build that has, from pytorch.org: "
+            "those for CUDA 12.6 serve the V100 and the GTX 10 series."
+        )
+    return None
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    is_cudas = isinstance(error, RuntimeError) and any(words in str(error) for words in _NO_MEMORY)
+    return is_cudas or isinstance(error, torch.OutOfMemoryError)
+
+
+def failure_message(error: BaseException) -> str:
+    """One line on an error that ended a run."""
+    if is_out_of_memory(error):
+        return (
+            "The device ran out of memory. Run less on it at once (--workers), or choose a card "
+            "that nvidia-smi shows as free (--device cuda:N). The same command then resumes."
+        )
+    cause = str(error).partition("\n")[0]
+    return f"{type(error).__name__}: {cause}"
+
+
+def cuda_is_poisoned(name: str) -> bool:
+    """Whether a failure on this device has left CUDA unusable until this process ends.
+
+    A device-side assert or an illegal address does that. The exception cannot tell: kernels run
+    behind the host, so it may come from cuBLAS or any later call. The card is asked instead.
+    """
+    if not torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        return False
+    try:
+        if (device := choose_device(name)).type == "cuda":
+            torch.cuda.synchronize(device)
+    except RuntimeError as error:
+        return not is_out_of_memory(error)
+    return False
 
 
 def describe_device(device: torch.device) -> str:

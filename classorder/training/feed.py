@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +12,10 @@ from ..datasets.dataset import Split
 from ..errors import InputError
 from ..progress import log
 from .augment import Transform
+from .device import is_out_of_memory
 
 RESIDENT_BYTES = 1 << 30  # on the CPU and MPS; on CUDA, a quarter of the free memory
+BLOCK_BYTES = 1 << 25  # what the host holds of a split on its way to the device
 PIXELS_PER_EVALUATION = 1 << 18
 PIXELS_PER_CUDA_EVALUATION = 1 << 21
 
@@ -31,12 +32,7 @@ class Feed:
         """`labels` replaces the split's label ids, for instance by positions in a head."""
         self.split, self.transform, self.device = split, transform, device
         self.labels = torch.tensor(split.labels) if labels is None else labels
-        room = torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else RESIDENT_BYTES
-        self.resident: Tensor | None = None
-        if split.inputs.nbytes <= room:
-            stored = torch.from_numpy(split.read(np.arange(len(self.labels))))
-            with suppress(torch.OutOfMemoryError):  # another run took the room meanwhile
-                self.resident = stored.to(device)
+        self.resident = _resident(split, device)
         budget = PIXELS_PER_CUDA_EVALUATION if device.type == "cuda" else PIXELS_PER_EVALUATION
         pixels = int(np.prod(split.inputs.shape[1:3]))
         self.eval_batch_size = transform.recipe.eval_batch_size or max(8, budget // pixels)
@@ -69,7 +65,9 @@ class Feed:
                     yield function(batch.inputs)
                     rows = rows[len(batch.labels) :]
                 return
-            except torch.OutOfMemoryError as error:
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
                 self.eval_batch_size = min(self.eval_batch_size, len(rows)) // 2
                 if not self.eval_batch_size:
                     raise InputError(
@@ -95,6 +93,42 @@ class Feed:
                 if following is not None:
                     coming = reader.submit(read, following)
                 yield stored.to(self.device, non_blocking=self.device.type == "cuda")
+
+
+def _resident(split: Split, device: torch.device) -> Tensor | None:
+    """The whole split on the device, if there is room for it."""
+    count, size = len(split.labels), split.inputs.nbytes
+    if device.type == "cuda":
+        resident = _claimed(split, device)
+    else:
+        resident = _empty_like(split, device) if size <= RESIDENT_BYTES else None
+    if resident is not None and count:
+        rows = max(1, BLOCK_BYTES * count // size)
+        for first in range(0, count, rows):
+            block = split.read(np.arange(first, min(first + rows, count)))
+            resident[first : first + rows].copy_(torch.from_numpy(block))
+    return resident
+
+
+def _claimed(split: Split, card: torch.device) -> Tensor | None:
+    """Room that leaves three times as much free, also where other workers claim theirs at once."""
+    size = split.inputs.nbytes
+    torch.cuda.empty_cache()  # what this process's last run has left would count as taken
+    try:
+        if 4 * size <= torch.cuda.mem_get_info(card)[0]:
+            room = _empty_like(split, card)
+            if 3 * size <= torch.cuda.mem_get_info(card)[0]:  # by now their claims show too
+                return room
+            del room
+            torch.cuda.empty_cache()
+    except torch.OutOfMemoryError:
+        pass
+    return None
+
+
+def _empty_like(split: Split, device: torch.device) -> Tensor:
+    no_rows = torch.from_numpy(split.read(np.arange(0)))
+    return torch.empty(split.inputs.shape, dtype=no_rows.dtype, device=device)
 
 
 def shuffled(rows: Tensor, batch_size: int) -> list[Tensor]:

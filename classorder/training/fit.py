@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from ..errors import InputError
 from ..progress import progress_bar
-from .acceleration import EAGER, Acceleration, accelerated
-from .device import tune_for_training
+from .acceleration import EAGER, Acceleration, accelerated, with_fallback
+from .device import is_out_of_memory, tune_for_training
 from .feed import Batch, Feed, shuffled
 from .randomness import random_state, reseed, seeded, set_random_state
 from .recipe import Schedule
@@ -104,15 +104,19 @@ def fit(
 def step(
     loss: Loss, batch: Batch, optimizer: torch.optim.Optimizer, hooks: Hooks, epoch: int
 ) -> Tensor:
-    optimizer.zero_grad()
-    value = loss(batch)
-    value.backward()  # type: ignore[no-untyped-call]
+    def both_passes() -> Tensor:
+        optimizer.zero_grad()
+        value = loss(batch)
+        value.backward()  # type: ignore[no-untyped-call]
+        return value.detach()
+
+    value = with_fallback(both_passes)
     if hooks.before_update:
         hooks.before_update(epoch)
     optimizer.step()
     if hooks.after_update:
         hooks.after_update()
-    return value.detach()
+    return value
 
 
 def make_optimizer(
@@ -155,7 +159,9 @@ def set_training_mode(model: nn.Module, freeze_bn: bool) -> None:
 def _memory_explained(description: str, batch_size: int) -> Iterator[None]:
     try:
         yield
-    except torch.OutOfMemoryError as error:
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
         raise InputError(
             f"{description}: the device ran out of memory, training on batches of {batch_size}. "
             "Run less on it at once (--workers), or lower batch_size, which changes the results."
