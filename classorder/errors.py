@@ -16,6 +16,10 @@ class DiskFullError(InputError):
     """A disk or quota is full. Further work would fail too, so it stops whatever is running."""
 
 
+class RunsFailedError(InputError):
+    """So many runs failed that there is no result. The commands exit with 1."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence with the known names nearest to `name`, to append to a message; may be empty."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}

@@ -13,17 +13,21 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import DiskFullError, InputError
+from .errors import DiskFullError, InputError, invalid
 from .limits import MAX_ARRAY_BYTES, MAX_NESTING, MAX_TEXT_BYTES, MAX_TOML_BYTES
 from .progress import log, warn_once
 from .version import __version__
 
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
 PathLike = str | os.PathLike[str]
+Model = TypeVar("Model", bound="BaseModel")
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that fits is taken
@@ -212,6 +216,19 @@ def read_json(path: PathLike) -> Any:
         return json.loads(text, object_pairs_hook=_distinct_keys)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: is not valid JSON ({error}).") from error
+
+
+def read_model(path: PathLike, model: "type[Model]", kind: str) -> "Model":
+    """A JSON file of ours, checked."""
+    from pydantic import ValidationError  # slow to import
+
+    content = read_json(path)
+    if isinstance(content, dict):
+        check_header(path, content, kind)
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        raise invalid(path, error) from error
 
 
 def _distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

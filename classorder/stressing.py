@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .errors import InputError
+from .errors import InputError, RunsFailedError
 from .files import PathLike, locked
 from .orders.constraints.rules import ConstraintsLike
 from .orders.order import Order
@@ -34,6 +34,7 @@ def stress_test(
     method: str | None = None,
     backbone: PathLike | None = None,
     command: Sequence[PathLike] | None = None,
+    code: PathLike | Sequence[PathLike] = (),
     recipe: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
     baseline: str | None = None,
@@ -61,6 +62,7 @@ def stress_test(
         study: a study file, whose methods are tested in turn. Without one, give `dataset`.
         method: a method's name or MODULE:CLASS; with a study, one of its labels.
         command: a program's arguments, with {order} and {result}, in place of `method`.
+        code: files and folders that the command reads unseen, as a shell or native code does.
         baseline: a method or label. The measure is then the gain over it.
         measure: "average_accuracy", "final_accuracy" or "forgetting".
         runs: of the search, on the val split.
@@ -69,7 +71,14 @@ def stress_test(
         orders: more orders to confirm, beside the study's order files.
         out: the folder for worst.json, best.json, results.csv and report.html.
     """
-    return StressRequest(**locals()).run().summary()
+    return summary(*StressRequest(**locals()).run())
+
+
+def summary(folder: StressFolder, failures: Mapping[str, str]) -> dict[str, Any]:
+    found = folder.summary()
+    for label, error in failures.items():
+        found["learners"][label] = {"verdict": None, "failed": [error]}
+    return found
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +94,7 @@ class StressRequest:
     method: str | None
     backbone: PathLike | None
     command: Sequence[PathLike] | None
+    code: PathLike | Sequence[PathLike]
     recipe: PathLike | None
     settings: Mapping[str, Any] | None
     baseline: str | None
@@ -103,7 +113,8 @@ class StressRequest:
     retrain: bool
     out: PathLike
 
-    def run(self) -> StressFolder:
+    def run(self) -> tuple[StressFolder, dict[str, str]]:
+        """With the error of each learner that has no finding. Some learner has one."""
         plan = self._plan()
         with (
             open_queue(workers=self.workers, scheduler=self.scheduler, device=self.device) as queue,
@@ -115,9 +126,9 @@ class StressRequest:
             if findings:
                 folder.write(record)
                 write_stress_report(folder, plan.out / REPORT)
-        if failures:
-            raise failures[0]
-        return folder
+        if not findings:
+            raise RunsFailedError("\n".join(dict.fromkeys(failures.values())))
+        return folder, failures
 
     def cost(self) -> Cost:
         if self.scheduler:
@@ -137,6 +148,7 @@ class StressRequest:
             baseline=self.baseline,
             backbone=self.backbone,
             command=self.command,
+            code=[self.code] if isinstance(self.code, str | os.PathLike) else self.code,
             recipe=self.recipe,
             settings=self.settings,
             download=self.download,

@@ -11,7 +11,7 @@ from typing import Annotated, Any, ParamSpec
 
 import typer
 
-from ..errors import InputError
+from ..errors import InputError, RunsFailedError
 from ..version import __version__
 
 P = ParamSpec("P")
@@ -53,7 +53,7 @@ def command(function: Callable[P, None]) -> Callable[P, None]:
             function(*args, **kwargs)
         except InputError as error:
             print(f"Error: {error}", file=sys.stderr)
-            raise typer.Exit(2) from error
+            raise typer.Exit(1 if isinstance(error, RunsFailedError) else 2) from error
         finally:
             log.removeHandler(handler)
 

@@ -53,6 +53,10 @@ def stress(
     backbone: Annotated[
         str | None, Option(metavar="NAME", help="A timm name, Hugging Face repository or folder.")
     ] = None,
+    code: Annotated[
+        list[Path] | None,
+        Option(metavar="PATH", help="A file or folder that the command reads outside Python."),
+    ] = None,
     recipe: options.RecipeName = None,
     assignments: options.Settings = None,
     baseline: Annotated[
@@ -94,7 +98,7 @@ def stress(
     The same command resumes, and a larger --runs or --confirm extends. To test a program of your
     own, end with, for example: -- python train.py {order} {seed} {split} {result}
     """
-    from ..stressing import StressRequest
+    from ..stressing import StressRequest, summary
     from ..training.recipe import parse_settings
 
     request = StressRequest(
@@ -107,6 +111,7 @@ def stress(
         method=method,
         backbone=backbone,
         command=context.meta.get(_COMMAND),
+        code=code or [],
         recipe=recipe,
         settings=parse_settings(assignments or []),
         baseline=baseline,
@@ -128,12 +133,14 @@ def stress(
     if dry_run:
         cost = request.cost()
         return print_json(asdict(cost)) if as_json else _print_cost(cost)
-    folder = request.run()
+    folder, failures = request.run()
     if as_json:
-        print_json(folder.summary())
+        print_json(summary(folder, failures))
     else:
         _print_findings(folder)
-    if any(finding.errors for finding in folder.findings):
+        for label, error in failures.items():
+            print(f"{label} has no result. {error}")
+    if failures or any(finding.errors for finding in folder.findings):
         raise Exit(1)
 
 

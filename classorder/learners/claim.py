@@ -9,11 +9,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from ..cil.folder import RunFolder
-from ..errors import InputError, invalid
+from ..errors import InputError, invalid, some
 from ..files import header, locked, set_aside, write_json
 from ..progress import log
 from .identity import Identity
 from .learner import Learner
+from .reads import LOG
 
 
 @contextmanager
@@ -46,6 +47,12 @@ def claimed(
         for leftover in path.glob(".*.pt.*.partial"):
             leftover.unlink()
         yield
+
+
+def is_finished(folder: Path) -> bool:
+    """With a log of reads still there, it was stopped before that was stored."""
+    result = folder / "result.json"
+    return result.exists() and not is_cut_off(result) and not (folder / LOG).exists()
 
 
 def is_cut_off(path: Path) -> bool:
@@ -96,6 +103,8 @@ def _same_run(
         earlier = _stored(folder, stored)
         if difference := identity.difference(earlier):
             raise refusal(difference)
+        if changes := learner.changed_inputs(folder.path, {}):
+            raise refusal(f"{some(changes)} has changed")
         if identity.settings_since(earlier) and earlier.request != identity.request:
             wanted = identity.described.get("recipe", identity.settings)
             keys = identity.settings_since(earlier)

@@ -5,27 +5,32 @@ import re
 import shutil
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 
 from ..datasets.catalog import load_manifest
 from ..datasets.names import match_names
 from ..datasets.reference import DatasetRef
-from ..errors import InputError, some
+from ..errors import InputError
 from ..hashing import digest
 from ..orders.order import Order
 from ..orders.phases import cut, sizes_text
 from ..progress import log
-from .files_code import files_below, hash_files, is_installed_program
-from .identity import Identity
+from . import guessed_code
+from .identity import Basis, Identity
 from .learner import Learner, Trial
 from .process import failure, run_process
+from .reads import Input, Recording, changed_inputs, code_paths
 from .reported import read_reported
 
 PLACEHOLDERS = ("order", "ids", "sizes", "seed", "device", "split", "out", "result")
 _BRACED = re.compile(r"\{(\w+)\}")
+_PYTHON = re.compile(r"python[\d.]*(\.exe)?")
+_LIST_THEM = 'List its code and inputs with --code, or in the study file: code = ["src"].'
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +39,7 @@ class Command(Learner):
     dataset: DatasetRef
     base: Path  # the study file's folder, absolute; `cwd` and `code` start from it
     cwd: str = "."
-    code: tuple[str, ...] | None = None
+    code: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
     timeout: float | None = None
 
@@ -48,13 +53,13 @@ class Command(Learner):
             raise InputError("The command needs {result}, the file that it must write.")
         if not self._folder.is_dir():
             raise InputError(f"cwd: {self._folder} is not a folder.")
+        code_paths(self.code, self.base)
 
     @property
     def has_val(self) -> bool:
         return "split" in self._braced
 
     def describe(self, label: str) -> None:
-        log.info("The runs of %s are named by %s.", label, some(self._hashes, 8))
         if "seed" not in self._braced:
             log.warning("The command of %s has no {seed}, so our seeds do not reach it.", label)
 
@@ -66,16 +71,25 @@ class Command(Learner):
             phases=[list(phase) for phase in self._named(trial.order).phases],
             data=digest(self._classes),  # the program reads the samples itself
             settings={"command": self.arguments, "cwd": self.cwd, "env": dict(self.env)},
-            code=self._hashes,
         )
 
+    def check_can_start(self) -> None:
+        for word in self.arguments[:2]:
+            if word.endswith(".py") and "{" not in word and not (self._folder / word).is_file():
+                raise InputError(f"{self._folder / word}: no such file. Check the command.")
+        if not (self.code or self._runs_python):
+            raise InputError(f"It cannot be seen which files the command reads. {_LIST_THEM}")
+
+    def code_as_in(self, earlier: Basis, now: Basis) -> dict[str, str]:
+        return self._guessed if earlier.code else {}
+
+    def changed_inputs(self, folder: Path, known: dict[Input, str]) -> dict[str, str]:
+        return changed_inputs(folder, self.base, self.code, known)
+
     def run(self, trial: Trial, folder: Path, device: str, shared: Path | None) -> None:
-        order, before = self._named(trial.order), self._hashes
+        order, recording = self._named(trial.order), Recording(folder, self.base, self.code)
         # A folder of its own, so that no file of the program can be taken for one of ours.
         out, output = folder / "out", folder / "output.txt"
-        out.mkdir(exist_ok=True)
-        (out / "result.json").unlink(missing_ok=True)
-        order.save(folder / "order.json")
         values = {
             "order": folder / "order.json",
             "ids": ",".join(map(str, order.ids())),
@@ -90,24 +104,26 @@ class Command(Learner):
         def filled(text: str) -> str:
             return _BRACED.sub(lambda found: str(values.get(found[1], found[0])), text)
 
-        started = time.monotonic()
-        run_process(
-            [filled(argument) for argument in self.arguments],
-            cwd=self._folder,
-            env={name: filled(value) for name, value in self.env.items()},
-            timeout=self.timeout,
-            log=output,
-        )
+        arguments = list(map(filled, self.arguments))
+        env = {name: filled(value) for name, value in self.env.items()}
+        # PYTHONPATH and its like name places to search, not inputs.
+        named = [*arguments, *(value for name, value in env.items() if not name.endswith("PATH"))]
+        recording.begin(cwd=self._folder, named=named)
+        out.mkdir(exist_ok=True)
+        (out / "result.json").unlink(missing_ok=True)
+        order.save(folder / "order.json")
+        started, env = time.monotonic(), recording.environment(env)
+        run_process(arguments, cwd=self._folder, env=env, timeout=self.timeout, log=output)
         try:
             outcome = read_reported(out / "result.json", order)
         except InputError as error:
             raise failure(str(error), output) from error
-        now = hash_files((self.base / name for name in before), self.base)
-        if edited := [name for name in before if now[name] != before[name]]:
+        if not (self.code or recording.was_watched):
             raise InputError(
-                f"{some(edited)} changed during the run, so it is not known which code ran. Its "
-                f"result is in {out}. If that file is an output, list the real code under `code`."
+                f"The command's Python did not record what it read. {_LIST_THEM} This run's result "
+                f"is in {out}."
             )
+        recording.end()
         outcome.model_copy(update={"seconds": round(time.monotonic() - started, 3)}).save(folder)
 
     @property
@@ -127,29 +143,23 @@ class Command(Learner):
         return Order(cut(names, order.sizes), self.dataset)
 
     @cached_property
-    def _hashes(self) -> dict[str, str]:
-        files: list[Path] = []
-        if self.code is None:
-            files = self._file_arguments()
-            if not files:
-                raise InputError(
-                    f"No argument of the command is a file in {self._folder}. Check the script's "
-                    'name, or say which files are its code: code = ["src"].'
-                )
-            for folder in {file.parent for file in files}:
-                files += files_below(folder, ".py")
-        for name in self.code or ():
-            path = self.base / Path(name).expanduser()
-            found = [path] if path.is_file() else list(files_below(path))
-            if not found:
-                raise InputError(f"code: {path} is no file, and no folder that holds one.")
-            files += found
-        return hash_files(files, self.base)
+    def _guessed(self) -> dict[str, str]:
+        return guessed_code.of_command(self.arguments, self._folder, self.code, self.base)
 
-    def _file_arguments(self) -> list[Path]:
-        program, *rest = self.arguments
-        paths = [self._folder / word for text in rest for word in {text, text.partition("=")[2]}]
-        if not shutil.which(program) or os.sep in program:
-            paths += [path for path in [self._folder / program] if not is_installed_program(path)]
-        # os.path, since Path.is_file raises on an argument that is too long to be a name.
-        return [path for path in paths if os.path.isfile(path)]  # noqa: PTH113
+    @property
+    def _program(self) -> Path:
+        found = os.sep not in self.arguments[0] and shutil.which(self.arguments[0])
+        return Path(found) if found else self._folder / self.arguments[0]
+
+    @property
+    def _runs_python(self) -> bool:
+        """And one that starts the recorder. A shell's or another language's reads are unseen."""
+        for place, word in enumerate(self.arguments):
+            if _PYTHON.fullmatch(Path(word).name):
+                flags = takewhile(lambda flag: flag[:1] == "-", self.arguments[place + 1 :])
+                return not any(re.match(r"-[a-zA-VYZ]*[EIS]", flag) for flag in flags)
+        if any(word.endswith(".py") for word in self.arguments):
+            return True
+        with suppress(OSError), self._program.open("rb") as file:  # such as torchrun
+            return bool(re.match(rb"#!.*python", file.read(200)))
+        return False

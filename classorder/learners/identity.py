@@ -1,6 +1,8 @@
 """A run's identity: all that can change its numbers, and the names that are made from it."""
 
 import json
+from collections.abc import Iterator
+from itertools import count
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -96,6 +98,11 @@ class Identity(Basis):
         if edits := self.edits_since(earlier):
             return f"a source file has changed: {some(edits)}"
         return None
+
+
+def numbered(name: str) -> Iterator[str]:
+    """Folders for one identity. A later one is taken when something that the run read changes."""
+    return (name if number == 1 else f"{name}-{number}" for number in count(1))
 
 
 def _key(content: object) -> str:

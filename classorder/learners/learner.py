@@ -10,6 +10,7 @@ from ..datasets.dataset import SplitName
 from ..errors import some
 from ..orders.order import Order
 from .identity import Basis, Identity
+from .reads import Input
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,17 @@ class Learner(ABC):
 
     def describe(self, label: str) -> None:  # noqa: B027
         """Log what the user should know before the runs begin."""
+
+    def check_can_start(self) -> None:  # noqa: B027
+        """Refuse what only a new run needs, so that finished ones still open."""
+
+    def code_as_in(self, earlier: Basis, now: Basis) -> dict[str, str]:
+        """The hashes of the user's code now, by the rule that an earlier run was stored under."""
+        return now.code
+
+    def changed_inputs(self, folder: Path, known: dict[Input, str]) -> dict[str, str]:
+        """What the run in `folder` read and is different now, each with its present state."""
+        return {}
 
     def outdated(self, earlier: Basis, now: Basis, folder: Path) -> str | None:
         """Why a change of ours makes the run in `folder` another than the same request is now."""

@@ -4,6 +4,8 @@ import inspect
 import sys
 from functools import reduce
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from weakref import WeakKeyDictionary
 
 from ..cil.method import Method
 from ..cil.registry import find_method
@@ -12,22 +14,27 @@ from ..hashing import digest
 from ..progress import log
 from .live_code import live_digest
 from .local_modules import file_of, is_ours, matches_file, was_edited, with_imports
+from .reads import Reads, Recording
 
 IN_MEMORY = "the class in memory"
+# The files and variables that a class's module read as we imported it, once for all its runs.
+read_on_import: WeakKeyDictionary[type[Method], Reads] = WeakKeyDictionary()
 
 
 def current_method(method: str | type[Method]) -> type[Method]:
     """A method that is given by name is imported again, with its helpers, after an edit."""
     known = set(sys.modules)
-    kind = find_method(method)
-    if not isinstance(method, str) or kind.__module__ == "__main__":
+    if not isinstance(method, str) or ":" not in method:
+        return find_method(method)
+    if (kind := _imported(method)).__module__ == "__main__":
         return kind
     # The module that is named may only pass the class on.
-    named = [method.rpartition(":")[0].removesuffix(".py")] if ":" in method else []
+    named = [method.rpartition(":")[0].removesuffix(".py")]
     files = with_imports([*named, *(base.__module__ for base in _own_ancestors(kind))])
     files.pop("__main__", None)
     # Python trusts a .pyc file after an edit that keeps the source's size, in the same second.
-    if [
+    reads = read_on_import[kind]
+    if reads.changes(Path(reads.base), {}) or [
         n
         for n in files
         if was_edited(n, files[n]) or (n not in known and not matches_file(n, files))
@@ -36,7 +43,17 @@ def current_method(method: str | type[Method]) -> type[Method]:
             module = sys.modules.pop(name, None)
             if cached := getattr(getattr(module, "__spec__", None), "cached", None):
                 Path(cached).unlink(missing_ok=True)
-        kind = find_method(method)
+        kind = _imported(method)
+    return kind
+
+
+def _imported(method: str) -> type[Method]:
+    with TemporaryDirectory() as scratch:
+        recording = Recording(Path(scratch), Path.cwd())
+        recording.begin()
+        with recording.of_this_process():
+            kind = find_method(method)
+        read_on_import.setdefault(kind, recording.end())
     return kind
 
 

@@ -18,8 +18,9 @@ from ..orders.order import Order
 from ..progress import log
 from ..training.device import choose_device
 from ..training.pretrained.find import PRETRAINED
-from .claim import claimed, holds_another_run
+from .claim import claimed, holds_another_run, is_finished
 from .frozen.learner import Frozen
+from .identity import numbered
 from .learner import Learner, Trial
 from .trained import Trained
 
@@ -117,7 +118,9 @@ def default_folder(learner: Learner, trial: Trial) -> Path:
         folder = Path("runs", identity.folder_name(identity.released.key[:8]))
         if folder.is_dir() and not holds_another_run(folder, identity):
             return folder
-    return Path("runs", identity.folder_name(digest([identity.request, identity.code])[:8]))
+    name = identity.folder_name(digest([identity.request, identity.code])[:8])
+    folders = (Path("runs", one) for one in numbered(name))
+    return next(folder for folder in folders if not learner.changed_inputs(folder, {}))
 
 
 def run_alone(
@@ -125,7 +128,7 @@ def run_alone(
 ) -> RunResult:
     choose_device(device)
     with claimed(out, learner, learner.identity(trial)):
-        if (out / "result.json").exists():
+        if is_finished(out):
             log.info("%s is finished already; showing its result.", out)
         else:
             learner.run(trial, out, device, shared)

@@ -28,7 +28,8 @@ from ..training.recipe import Recipe, own_values
 from .defaults import IDLE, changed_settings, released_values, users_settings
 from .identity import Basis, Identity, Released
 from .learner import Learner, Trial
-from .method_code import IN_MEMORY, current_method, method_code, released_code
+from .method_code import IN_MEMORY, current_method, method_code, read_on_import, released_code
+from .reads import Input, Recording, changed_inputs
 from .rehearsal import rehearsed_seconds
 from .revisions import USERS, Revision, revisions
 
@@ -64,7 +65,17 @@ class Trained(Learner):
     def run(self, trial: Trial, folder: Path, device: str, shared: Path | None) -> None:
         with quietly() if self._identities else nullcontext():  # its notices have been given
             run = self.prepare(trial, device)
-        run.execute(folder, shared)
+        if is_builtin(self._kind):
+            run.execute(folder, shared)
+            return
+        recording = Recording(folder, self.modules)
+        recording.begin(named=map(str, self._own_values), earlier=read_on_import.get(self._kind))
+        with recording.of_this_process():
+            run.execute(folder, shared)
+        recording.end()
+
+    def changed_inputs(self, folder: Path, known: dict[Input, str]) -> dict[str, str]:
+        return changed_inputs(folder, self.modules, (), known)
 
     def rehearse(self, trial: Trial, device: str, shared: Path) -> float:
         return rehearsed_seconds(self.prepare(trial, device), shared)
@@ -162,6 +173,10 @@ class Trained(Learner):
     @cached_property
     def _values(self) -> Recipe:
         return method_recipe(self._kind, self.recipe, self.settings)
+
+    @property
+    def _own_values(self) -> list[Any]:
+        return [getattr(self._values, key, "") for key in users_settings(self._kind.recipe_type)]
 
     @cached_property
     def _code(self) -> dict[str, str]:

@@ -9,10 +9,12 @@ from pathlib import Path
 
 from ..errors import DiskFullError, InputError, some
 from ..files import unwritable, write_text
-from ..learners.claim import claimed, is_cut_off
+from ..hashing import digest
+from ..learners.claim import claimed, is_finished
 from ..learners.identity import Basis, Identity
 from ..learners.learner import Learner, Trial
 from ..learners.outcome import Outcome
+from ..learners.reads import Reads
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +28,8 @@ class Job:
     basis: Basis  # of the run in its folder, which may be an older one
     outdated: str | None = None  # why a change of ours outdates that finished run
     kept: str | None = None  # the files that were edited after it, which the user has accepted
-    repeats: Basis | None = None  # of a finished run that the user's edit has put aside
+    acceptance: str | None = None  # a hash of what those files are now
+    repeats: str | None = None  # the files whose edit has put a finished run aside
 
     @property
     def folder(self) -> Path:
@@ -34,13 +37,15 @@ class Job:
 
     @property
     def finished(self) -> bool:
-        result = self.folder / "result.json"
-        return result.exists() and not is_cut_off(result)
+        return is_finished(self.folder)
 
     @property
     def method_key(self) -> str:
         """Equal for runs that may be pooled under one label."""
-        return (self.basis if self.outdated else self.identity.basis).key[:12]
+        key = (self.basis if self.outdated else self.identity.basis).key
+        if reads := Reads.find(self.folder):
+            return digest([key, reads.states])[:12]
+        return (self.basis.key if self.basis.code and not self.identity.code else key)[:12]
 
     @property
     def released_method_key(self) -> str | None:

@@ -1,23 +1,25 @@
 """journal.json: which run answered which request, so that a changed answer can be explained.
 
-A run's folder is named by its identity, which is enough never to take a stale run for a new one.
-The journal finds the runs that an edit of the user's, or a change of ours, has left behind.
+A run's folder is named by its identity, and holds what it read. The journal finds the runs that
+an edit of the user's, or a change of ours, has left behind.
 """
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from ..errors import invalid, some
-from ..files import check_header, header, read_json, set_aside, write_json
+from ..errors import some
+from ..files import header, read_model, set_aside, write_json
 from ..hashing import digest
-from ..learners.claim import is_cut_off
-from ..learners.identity import Basis
+from ..learners.claim import is_cut_off, is_finished
+from ..learners.identity import Basis, numbered
 from ..learners.learner import Learner, Trial
 from ..learners.outcome import Outcome
+from ..learners.reads import UNSTEADY, Input, Reads
 from ..progress import log
 from .job import Job
 
@@ -35,52 +37,78 @@ class Journal:
     def __init__(self, folder: Path, *, keep_results: bool = False, retrain: bool = False) -> None:
         self.folder, self.keep_results, self.retrain = folder.resolve(), keep_results, retrain
         self._told: set[object] = set()
+        # Each input as this command first met it, so that all the runs that it reports agree.
+        self._known: dict[Input, str] = {}
+        self._reused: set[str] = set()
+        self._begun: set[str] = set()
         self.read()
 
     def read(self) -> None:
-        path, self._content = self.folder / JOURNAL, _Content()
-        if path.exists() and not is_cut_off(path):
-            content = read_json(path)
-            if isinstance(content, dict):
-                check_header(path, content, "journal")
-            try:
-                self._content = _Content.model_validate(content)
-            except ValidationError as error:
-                raise invalid(path, error) from error
+        self._reused.clear()
+        path = self.folder / JOURNAL
+        is_sound = path.exists() and not is_cut_off(path)
+        self._content = read_model(path, _Content, "journal") if is_sound else _Content()
 
     def job(self, learner: Learner, trial: Trial, title: str) -> Job:
         """The run that answers this request: a finished one, if any may. Nothing is written."""
         identity = learner.identity(trial)
         name, now = identity.folder_name(identity.key[:12]), identity.basis
         new = Job(name, title, self.folder, learner, trial, identity, now)
-        if new.finished:
-            return new
-        usable = []
+        usable, repeats = [], None
         for job in self._earlier(new):
-            finished, edits = job.finished, now.edits_since(job.basis)
+            code = learner.code_as_in(job.basis, now)
+            edits = now.model_copy(update={"code": code}).edits_since(job.basis)
             outdated = learner.outdated(job.basis, now, job.folder)
-            accepted = self.keep_results or digest(now.code) in self._content.accepted.get(
-                job.name, ()
-            )
-            if edits and not (finished and accepted):
-                new = replace(new, repeats=new.repeats or job.basis) if finished else new
-            elif not outdated or (finished and not self.retrain):
-                usable.append(replace(job, outdated=outdated, kept=some(edits) or None))
-        return min(usable, key=lambda job: (bool(job.kept), bool(job.outdated)), default=new)
+            if not job.finished:
+                if not (edits or outdated):
+                    usable.append(replace(job, basis=now))
+                continue
+            changes = learner.changed_inputs(job.folder, self._known)
+            acceptance = digest([code, changes] if changes else code)
+            accepted = self.keep_results or acceptance in self._content.accepted.get(job.name, ())
+            if (edited := some([*edits, *changes]) or None) and not accepted:
+                repeats = repeats or edited
+            elif not (outdated and self.retrain):
+                usable.append(replace(job, outdated=outdated, kept=edited, acceptance=acceptance))
+        free = (one for one in numbered(name) if not replace(new, name=one).finished)
+        usable.append(replace(new, name=next(free)))
+        job = min(usable, key=lambda job: (not job.finished, bool(job.kept), bool(job.outdated)))
+        if not job.finished:
+            learner.check_can_start()
+            return replace(job, repeats=repeats)
+        if job.name not in self._begun:
+            self._reused.add(job.name)
+        return job
 
     def outcome(self, job: Job) -> Outcome | None:
         return job.outcome()
 
+    def disagreement(self, job: Job) -> str | None:
+        """Of a run that has just ended: why it cannot stand beside this command's other runs."""
+        if reads := Reads.find(job.folder):
+            for name, place, state in reads.inputs(Path(reads.base)):
+                if state == UNSTEADY or self._known.setdefault(place, state) != state:
+                    return (
+                        f"{name!r} changed while the runs were going on, so they would not be of "
+                        "one learner. Run the command again: it repeats those that are older."
+                    )
+        return None
+
+    def tell_reused(self) -> None:
+        if count := len(self._reused):
+            log.warning("Reusing %d finished run%s in %s.", count, "s" * (count > 1), self.folder)
+
     def begin(self, jobs: Sequence[Job], *, in_rounds: bool = False) -> None:
         """Record these jobs before they run, and announce them."""
         self.announce(jobs, in_rounds=in_rounds)
+        self._begun |= {job.name for job in jobs}
         content = self._content
         for job in jobs:
             content.runs[job.name] = key = job.basis.key[:12]
             content.bases[key] = job.basis
             _append(content.requests, job.identity.request, job.name)
-            if job.kept:
-                _append(content.accepted, job.name, digest(job.identity.code))
+            if job.kept and job.acceptance:
+                _append(content.accepted, job.name, job.acceptance)
         if is_cut_off(self.folder / JOURNAL):
             set_aside(self.folder / JOURNAL)
         write_json(self.folder / JOURNAL, header("journal") | content.model_dump(mode="json"))
@@ -92,13 +120,13 @@ class Journal:
         """
         notices = Counter[str]()
         for job in jobs:
-            if old := job.repeats:
+            if job.repeats:
                 notice = (
-                    f"{some(job.identity.edits_since(old))} changed, so {{runs}} will be repeated. "
-                    "--keep-results accepts the old results."
+                    f"{job.repeats} changed, so {{runs}} will be repeated. --keep-results accepts "
+                    "the old results."
                 )
                 if in_rounds:
-                    notices[notice] = notices[notice] or self._finished_with(old)
+                    notices[notice] = notices[notice] or self._put_aside(job)
                 else:
                     notices[notice] += 1
             if job.kept:
@@ -113,24 +141,34 @@ class Journal:
         self._told |= notices.keys()
 
     def _earlier(self, new: Job) -> Iterator[Job]:
-        """The other runs of this request, newest first."""
-        content, identity = self._content, new.identity
-        names = content.requests.get(identity.request, [])[::-1]
+        """The runs of this request, newest first."""
+        content, identity, runs = self._content, new.identity, self.folder / "runs"
+        own = list(takewhile(lambda name: (runs / name).is_dir(), numbered(new.name)))
+        names = [*content.requests.get(identity.request, [])[::-1], *own[::-1]]
         if identity.released:
             names.append(identity.folder_name(identity.released.key[:12]))
         for name in dict.fromkeys(names):
-            if name != new.name and (self.folder / "runs" / name).is_dir():
+            if (runs / name).is_dir():
                 key = content.runs.get(name)
-                basis = content.bases[key] if key else identity.released_basis
-                if basis.data == identity.data:
+                basis = content.bases[key] if key else new.basis if name in own else None
+                if (basis := basis or identity.released_basis).data == identity.data:
                     yield replace(new, name=name, basis=basis)
 
-    def _finished_with(self, old: Basis) -> int:
+    def _put_aside(self, new: Job) -> int:
+        """The finished runs of the version of this learner that `new` replaces."""
+        old = next(job for job in self._earlier(new) if job.finished)
         runs, bases = self._content.runs, self._content.bases
+
+        def version(basis: Basis, name: str) -> object:
+            changes = new.learner.changed_inputs(self.folder / "runs" / name, self._known)
+            reads = Reads.find(self.folder / "runs" / name)
+            seen = reads and {n: s for n, _, s in reads.inputs(Path(reads.base)) if n in changes}
+            return basis.method, basis.settings, basis.code, seen
+
+        wanted = version(old.basis, old.name)
         return sum(
-            (self.folder / "runs" / name / "result.json").exists()
+            is_finished(self.folder / "runs" / name) and version(bases[key], name) == wanted
             for name, key in runs.items()
-            if (bases[key].method, bases[key].code) == (old.method, old.code)
         )
 
 

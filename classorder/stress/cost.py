@@ -40,7 +40,7 @@ def cost_of(plan: StressPlan, journal: Journal, devices: list[str]) -> Cost:
     record = StressRecord.find(plan.folder) or StressRecord()
     learners: dict[str, Learner] = {}
     search, confirm, finished = Counter[str](), Counter[str](), Counter[str]()
-    for procedure in plan.procedures(journal, record):
+    for procedure in (plan.procedure(spec, journal, record) for spec in plan.tested):
         for label, learner in procedure.subject.learners.items():
             learners[label] = learner
             search[label] += procedure.planned[0]

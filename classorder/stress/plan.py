@@ -1,7 +1,7 @@
 """A stress test, checked from end to end. Making the plan trains and writes nothing."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -73,21 +73,18 @@ class StressPlan:
         for spec in [*tested, *filter(None, [baseline])]:
             self._check(spec)
 
-    def procedures(self, journal: Journal, record: StressRecord) -> Iterator[Procedure]:
-        base = self._learner(self.baseline) if self.baseline else None
-        base_label = self.baseline.name if self.baseline else None
-        for spec in self.tested:
-            learner = self._learner(spec)
-            subject = Subject(spec.name, learner, base_label, base)
-            yield Procedure(
-                self.question,
-                Runner(subject, self.question.measure, journal),
-                self.budget,
-                record,
-                given=self.given,
-                similarity=lambda: self.similarity,
-                exact=exact_search(self.question, learner, base, self.device),
-            )
+    def procedure(self, spec: MethodSpec, journal: Journal, record: StressRecord) -> Procedure:
+        learner, base = self._learner(spec), self._learner(self.baseline) if self.baseline else None
+        subject = Subject(spec.name, learner, self.baseline.name if self.baseline else None, base)
+        return Procedure(
+            self.question,
+            Runner(subject, self.question.measure, journal),
+            self.budget,
+            record,
+            given=self.given,
+            similarity=lambda: self.similarity,
+            exact=exact_search(self.question, learner, base, self.device),
+        )
 
     @cached_property
     def similarity(self) -> DistanceMatrix | None:

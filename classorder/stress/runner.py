@@ -94,8 +94,11 @@ class Runner:
                 queue.put(part.job)
         for count, (job, error) in enumerate(queue, 1):
             for part in waiting[job.name]:
-                part.outcome = self._outcome(part.method, job)
-                part.error = None if part.outcome else error or f"No result is in {job.folder}."
+                mixed = self.journal.disagreement(job)
+                part.outcome = None if mixed else self._outcome(part.method, job)
+                part.error = (
+                    None if part.outcome else mixed or error or f"No result is in {job.folder}."
+                )
             place = f"[{count}/{len(waiting)}] {job.title}"
             if part.outcome:
                 log.info("%s: %.2f", place, getattr(part.outcome, self.measure))

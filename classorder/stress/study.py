@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..cil.registry import closed_form_name
 from ..errors import InputError, unknown
 from ..files import PathLike
 from ..results.rows import plain_label
@@ -24,6 +25,7 @@ def described_study(
     command: Sequence[object] | None,
     recipe: PathLike | None,
     settings: Mapping[str, Any] | None,
+    code: Sequence[PathLike],
     download: bool,
 ) -> tuple[Study, list[MethodSpec], MethodSpec | None]:
     """The study, the learners to test, and their baseline."""
@@ -36,11 +38,14 @@ def described_study(
                 "Give a study file, or --dataset. For a command, a list of classes is enough."
             )
         methods = _methods(method, baseline, backbone, command)
+        if code and command is None:
+            raise InputError("--code lists the files of a command. Give one after --.")
+        methods[0] |= {"code": list(map(str, code))} if code else {}
         study = study_of(flags | {"methods": methods}, Path.cwd(), "The options")
         check_common_settings(study)
         return study, study.methods[:1], study.methods[1] if baseline else None
 
-    for option, value in (("--backbone", backbone), ("A command", command)):
+    for option, value in (("--backbone", backbone), ("A command", command), ("--code", code)):
         if value:
             raise InputError(f"{option} cannot go with {path}. Put it in that file's methods.")
     study = _amended(read_study(path), flags)
@@ -99,12 +104,11 @@ def _amended(study: Study, flags: Mapping[str, Any]) -> Study:
     def remaining(settings: Mapping[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in settings.items() if key not in replaced}
 
-    methods = [
-        spec.model_copy(update={"set": remaining(spec.set), "recipe": read.recipe or spec.recipe})
-        if spec.method
-        else spec
-        for spec in study.methods
-    ]
+    def amended(spec: MethodSpec) -> MethodSpec:
+        recipe = spec.recipe if closed_form_name(spec.method) else read.recipe or spec.recipe
+        return spec.model_copy(update={"set": remaining(spec.set), "recipe": recipe})
+
+    methods = [amended(spec) if spec.method else spec for spec in study.methods]
     changes = {key: getattr(read, key) for key in flags}
     return study.model_copy(
         update=changes | {"methods": methods, "set": remaining(study.set) | read.set}

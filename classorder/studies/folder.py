@@ -73,7 +73,7 @@ class StudyFolder:
         self.jobs = {row.job.name: row.job for row in in_turn if row.job}
         self.outcomes: dict[str, Outcome] = {}
         self.errors: dict[str, str] = {}
-        self.look_for_outcomes()
+        self.look_for_outcomes(were_there=True)
         # An outdated run is never averaged with a current one: beside those, it has its own label.
         self._has_current = {row.method for row in plan.rows if row.job and not row.job.outdated}
         if is_cut_off(self.path / RECORD):
@@ -90,13 +90,15 @@ class StudyFolder:
     def unfinished(self) -> list[Job]:
         return [job for name, job in self.jobs.items() if name not in self.outcomes]
 
-    def look_for_outcomes(self) -> None:
+    def look_for_outcomes(self, *, were_there: bool = False) -> None:
         for job in self.unfinished:
             if job.finished:
-                self.finish(job, None)
+                self.finish(job, None, was_there=were_there)
 
-    def finish(self, job: Job, error: str | None) -> None:
-        if outcome := job.outcome():
+    def finish(self, job: Job, error: str | None, *, was_there: bool = False) -> None:
+        if not was_there and (mixed := self.plan.journal.disagreement(job)):
+            self.errors[job.name] = mixed
+        elif outcome := job.outcome():
             self.outcomes[job.name] = outcome
             if not self.plan.study.keep_checkpoints:
                 job.drop_checkpoints()
@@ -140,7 +142,8 @@ class StudyFolder:
 
     def _record(self, results_sha256: list[str]) -> Record:
         plan, manifest = self.plan, self.plan.matrices.manifest
-        jobs = {self._label(row): row.job for row in plan.rows if row.job}
+        finished = [row for row in plan.rows if row.job and row.job.name in self.outcomes]
+        jobs = {self._label(row): row.job for row in [*plan.rows, *finished[::-1]] if row.job}
         return Record(
             dataset=self.dataset,
             orders=[

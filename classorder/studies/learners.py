@@ -24,7 +24,7 @@ def make_learner(spec: MethodSpec, study: Study, matrices: Matrices) -> Learner:
             dataset=matrices.ref,
             base=study.folder,
             cwd=spec.cwd,
-            code=None if spec.code is None else tuple(spec.code),
+            code=tuple(spec.code or ()),
             env=spec.env,
             timeout=spec.timeout,
         )

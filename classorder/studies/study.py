@@ -65,6 +65,7 @@ def run_study(
         if plan:
             return folder.frame()
         layout.journal.begin(list(folder.jobs.values()))
+        layout.journal.tell_reused()
         _collect(queue, folder)
         if not (layout.study.keep_checkpoints or folder.unfinished):
             shutil.rmtree(layout.folder / "shared", ignore_errors=True)

@@ -1,7 +1,6 @@
 """What is settled before a framework starts, on checkouts that only have the right files."""
 
 import ast
-import json
 
 import numpy as np
 import pytest
@@ -74,23 +73,7 @@ def test_phases_that_it_cannot_cut_are_refused(learner, framework):
         identity(learner(framework), "2,1,3")
 
 
-@pytest.mark.parametrize(
-    ("framework", "file", "counts"),
-    [
-        ("pycil", "models/new.py", True),
-        ("pycil", "exps/a.json", True),
-        ("pycil", "exps/other.json", False),
-        ("pycil", "run.log", False),
-        ("mammoth", "models/config/er.yaml", True),
-    ],
-)
-def test_the_code_and_the_config_name_a_run(learner, tmp_path, framework, file, counts):
-    before = identity(learner(framework))
-    (tmp_path / framework / file).write_text(json.dumps({"dataset": "cifar100", "lr": 1}))
-    assert identity(learner(framework)).edits_since(before) == [f"{framework}/{file}"] * counts
-
-
-def test_so_do_the_settings_and_the_data_as_fed(learner):
+def test_the_settings_and_the_data_as_fed_name_a_run(learner):
     changes = [{}, {"classifier": "nme"}, {"set": {"epochs": 1}}, {"image_size": 16}]
     keys = [identity(learner(**change)).key for change in changes]
     assert len({*keys, identity(learner(), split="val").key}) == 5

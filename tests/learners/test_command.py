@@ -31,7 +31,7 @@ ORDER = Order([["cat", "dog"], ["fox"]])
 
 
 def command(*words, label="mine", more=""):
-    arguments = json.dumps([sys.executable, "-S", "train.py", "{result}", "{order}", *words])
+    arguments = json.dumps([sys.executable, "train.py", "{result}", "{order}", *words])
     return f'{{ label = "{label}", command = {arguments}{more} }}'
 
 
@@ -76,25 +76,13 @@ def test_each_failure_is_its_own_runs_and_shows_the_output(study_of):
     assert not any(psutil.pid_exists(int(pid)) for pid in Path("pids").read_text().split())
 
 
-def test_code_that_changes_during_its_run_gives_no_number(study_of):
-    assert "'train.py' changed during the run" in run_study(study_of(command("edit")))["error"][0]
-
-
-def test_the_files_beside_and_below_a_script_name_its_runs(study_of, caplog):
-    caplog.set_level("INFO", "classorder")
-
-    def runs_after_writing(*names):
-        for name in names:
-            Path(name).parent.mkdir(exist_ok=True)
-            Path(name).write_text(str(len(caplog.text)))
-        run_study(study_of(command("--config=settings.yaml")))
-        return len(outputs())
-
-    assert runs_after_writing("settings.yaml", "nets/small.py") == 1
-    assert "named by 'nets/small.py', 'settings.yaml', 'train.py'" in caplog.text
-    assert runs_after_writing("notes.txt", "env/pyvenv.cfg", "env/lib.py", "toy/copy.py") == 1
-    assert runs_after_writing("nets/small.py") == 2
-    assert runs_after_writing("settings.yaml") == 3
+def test_a_run_whose_code_changes_meanwhile_is_one_of_the_old_code(study_of):
+    run_study(study_of(command("edit")))
+    run_study(study_of(command("edit")))
+    assert len(outputs()) == 2
+    Path("train.py").write_text(SCRIPT)
+    run_study(study_of(command("edit")))
+    assert len(outputs()) == 2
 
 
 def test_a_plan_and_a_dry_run_start_nothing(study_of, classorder):
@@ -111,7 +99,8 @@ def test_a_plan_and_a_dry_run_start_nothing(study_of, classorder):
         ('{ command = ["python", "train.py"] }', "needs a label"),
         ('{ label = "a", command = ["python", "train.py", "{result}"] }', "never gets the order"),
         ('{ label = "a", command = ["python", "train.py", "{ids}"] }', "needs {result}"),
-        ('{ label = "a", command = ["python", "-m", "x", "{ids}", "{result}"] }', "code = "),
+        ('{ label = "a", command = ["sh", "go.sh", "{ids}", "{result}"] }', "code = "),
+        ('{ label = "a", command = ["python", "tran.py", "{ids}", "{result}"] }', "no such file"),
         (command("{seeed}"), "Did you mean {seed}"),
         (command(more=', code = "src"'), "src is no file"),
         (command(more=', cwd = "nowhere"'), "not a folder"),

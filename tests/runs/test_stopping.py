@@ -46,7 +46,7 @@ def has_ended(pid):
 def test_stopping_a_study_ends_its_scripts_and_it_resumes(write_study, where, stop):
     Path("train.py").write_text(SCRIPT)
     Path("hang").touch()
-    command = json.dumps([sys.executable, "-S", "train.py", "{result}", "{seed}", "{ids}"])
+    command = json.dumps([sys.executable, "train.py", "{result}", "{seed}", "{ids}"])
     methods = f'[{{ label = "mine", command = {command} }}]'
     study = write_study(methods=methods, seeds=[0, 1], draws=1, set=None)
     with ExitStack() as stack:

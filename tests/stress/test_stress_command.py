@@ -21,7 +21,7 @@ STORED = Path(__file__).parents[1] / "fixtures" / "stress-v1"
 
 def program(kind="planted", split="{split}"):
     arguments = [kind, "{ids}", "{sizes}", "{seed}", split, "{result}"]
-    return [sys.executable, "-S", "learner.py", *arguments]
+    return [sys.executable, "learner.py", *arguments]
 
 
 def calls():
@@ -93,7 +93,8 @@ for call in (3, 10):
         pathlib.Path("pid.txt").write_text(str(os.getpid()))
         pathlib.Path("faults.json").write_text('{{"kill": %d}}' % call)
         classorder.stress_test(
-            dataset="classes.txt", per_phase=2, command={program()!r}, runs=5, confirm=2
+            dataset="classes.txt", per_phase=2, command={program()!r}, runs=5, confirm=2,
+            keep_results=True,  # faults.json is one of its inputs
         )
         os._exit(0)
     assert os.wait()[1] == 9
@@ -101,7 +102,9 @@ for call in (3, 10):
     subprocess.run([sys.executable, "-c", script], check=True)
     with pytest.raises(InputError, match="its stress test is unfinished"):
         predict_accuracy("stress", "plan.txt")
-    assert json.dumps(stress(runs=5)) == json.dumps(expected).replace("whole", "stress")
+    assert json.dumps(stress(runs=5, keep_results=True)) == json.dumps(expected).replace(
+        "whole", "stress"
+    )
     assert Path("stress/results.csv").read_text() == Path("whole/results.csv").read_text()
     assert len(calls()) == 5 + 6 + 2
 
@@ -137,8 +140,30 @@ def test_an_edit_repeats_the_runs_unless_they_are_kept(project, no_figure, class
     assert "This is look 2" in Path("stress/report.html").read_text()
 
 
+def test_a_verdict_of_the_old_code_is_not_reported_when_the_new_code_fails(
+    project, no_figure, classorder
+):
+    stress()
+    Path("learner.py").write_text("raise SystemExit(1)")
+    classorder("stress", *FLAGS, "--", *program(), exit_code=1)
+    classorder("report", "stress", exit_code=2)
+    assert not Path("stress/worst.json").exists() and not Path("stress/report.html").exists()
+
+
+def test_a_second_question_keeps_the_first_ones_results(project, no_figure, classorder, caplog):
+    stress()
+    first = Path("stress/results.csv").read_text(), Order.load("stress/worst.json")
+    stress()
+    assert not Path("stress/earlier").exists() and "Reusing 8 finished runs" in caplog.text
+    stress(measure="final_accuracy")
+    kept = Path("stress/earlier/1")
+    assert str(kept) in caplog.text
+    assert ((kept / "results.csv").read_text(), Order.load(kept / "worst.json")) == first
+    assert "missing" not in classorder("report", kept, "--out", "first.md").stderr
+
+
 def test_a_studys_learners_are_tested_in_turn_beside_its_order_files(
-    project, no_figure, write_study
+    project, no_figure, write_study, classorder
 ):
     labels = {"<b>a</b>": "planted", "broken": "absent", "curve": "curve", "base": "steady"}
     commands = {label: program(kind, split="test") for label, kind in labels.items()}
@@ -153,8 +178,10 @@ def test_a_studys_learners_are_tested_in_turn_beside_its_order_files(
         "orders": '["random", "plan.txt"]',
     }
     study = write_study(methods=f"[{', '.join(entries)}]", **keys)
-    with pytest.raises(InputError, match="broken on a shuffle"):
-        stress_test(study, baseline="BASE", **SMALL)
+    options = ["--baseline", "BASE", "--runs", 2, "--confirm", 2, "--json"]
+    learners = json.loads(classorder("stress", study, *options, exit_code=1).stdout)["learners"]
+    assert learners["curve"]["verdict"] and learners["broken"]["verdict"] is None
+    assert "broken on a shuffle" in learners["broken"]["failed"][0]
     assert set(pd.read_csv("stress/results.csv")["method"]) == {"<b>a</b>", "curve", "base"}
 
     write_study(methods=f"[{', '.join(entries[:1] + entries[2:])}]", **keys)
@@ -193,14 +220,15 @@ def test_a_trained_method_gives_the_same_here_and_on_dask(write_study, no_figure
 
 
 def test_flags_amend_a_study(write_study, no_figure):
-    methods = '[{ method = "wa", set = { epochs = 9, memory_per_class = 1 } }]'
+    methods = '[{ method = "wa", set = { epochs = 9, memory_per_class = 1 } }, "ncm"]'
     study = write_study(
         methods=methods, per_phase=None, protocols="[{per_phase = 2}, {per_phase = 3}]"
     )
     with pytest.raises(InputError, match="a stress test takes one"):
         stress_test(study)
-    stress_test(study, per_phase=3, settings={"epochs": 1, "memory": 6}, runs=1, confirm=2)
-    recipe = json.loads(next(Path("stress/runs").glob("*/result.json")).read_text())["recipe"]
+    flags = {"recipe": "tiny", "settings": {"epochs": 1, "memory": 6}}
+    assert len(stress_test(study, per_phase=3, **flags, runs=1, confirm=2)["learners"]) == 2
+    recipe = json.loads(next(Path("stress/runs").glob("wa-*/result.json")).read_text())["recipe"]
     assert (recipe["epochs"], recipe["memory"], recipe["lr"]) == (1, 6, 0.1)
 
 
@@ -241,7 +269,7 @@ def test_a_stored_stress_test_goes_on_and_predicts_without_torch(workspace, no_f
     assert prediction["low"] < expected["best"]["mean"] < prediction["high"]
     assert list(printed["check"]) == ["r", "error", "runs"]
 
-    command = ["python", *program()[1:]]
+    command = ["python", "-S", *program()[1:]]
     found = stress_test(dataset="classes.txt", per_phase=2, command=command, runs=4, confirm=2)
     assert found["spread"] == pytest.approx(expected["spread"]) and not calls()
     Path("stress/results.csv").write_text("my notes")

@@ -1,34 +1,28 @@
-"""A framework runs in a copy of its checkout's code, so nothing is written into the original.
-
-What is not copied cannot be read either, so the copied files are all that can change a result.
-"""
+"""A framework runs in a copy of its checkout's code, so nothing is written into the original."""
 
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ...errors import InputError
-from ..files_code import files_below
+from ..reads import code_paths, files_below
 
 LAUNCHERS = Path(__file__).with_name("launchers")
 PACKAGE = "classorder_launchers"  # their name inside the copy
 _MAMMOTH_FILES = (("datasets/configs", ".yaml"), ("models/config", ".yaml"), ("models", ".txt.gz"))
 
 
-def code_files(checkout: Path, further: Iterable[str]) -> list[Path]:
+def code_files(checkout: Path, further: Sequence[str]) -> list[Path]:
     files = list(files_below(checkout, ".py"))
     for folder, suffix in _MAMMOTH_FILES:
         files += files_below(checkout / folder, suffix)
     for name in further:
-        path = checkout / name
         if Path(name).is_absolute() or ".." in Path(name).parts:
             raise InputError(f"code: {name} must be a path inside the checkout, from its top.")
-        found = [path] if path.is_file() else list(files_below(path))
-        if not found:
-            raise InputError(f"code: {path} is no file, and no folder that holds one.")
-        files += found
-    return sorted(set(files))
+    for path in code_paths(further, checkout):
+        files += [str(path)] if path.is_file() else files_below(path)
+    return sorted(filter(Path.is_file, set(map(Path, files))))
 
 
 @contextmanager

@@ -20,11 +20,13 @@ from ...files import Npz, read_json, read_text, write_json
 from ...orders.order import Order
 from ...orders.phases import cut
 from ...progress import log
-from ..files_code import hash_files
-from ..identity import Identity
+from .. import guessed_code
+from ..identity import Basis, Identity
 from ..learner import Learner, Trial
 from ..predictions import Predictions
 from ..process import run_process
+from ..reads import Input, Recording, changed_inputs
+from ..recorder.sitecustomize import file_state
 from ..reported import read_reported
 from .checkout import PACKAGE, code_files, copied
 from .flags import as_flags, flag_names, flag_values
@@ -81,15 +83,13 @@ class Framework(Learner):
     def describe(self, label: str) -> None:
         shown = "" if self._known.data_flag else f", {(self.classifier or 'cnn').upper()} accuracy"
         log.info(
-            "%s is %s with the transforms of its %s, on images of %d pixels%s. Its runs are named "
-            "by %d files of %s.",
+            "%s is %s with the transforms of its %s, on images of %d pixels%s.",
             *(label, self._known.title, self._their_data, self._data.train.inputs.shape[1], shown),
-            *(len(self._hashes), self.path),
         )
 
     def identity(self, trial: Trial) -> Identity:
         self._known.check_sizes(trial.order.sizes)
-        code = self._hashes
+        _ = self._files, self._config
         self._interpreter()
         settings = {"path": self.path, "config": self.config, "python": self.python}
         settings |= {"classifier": self.classifier or "cnn"}
@@ -100,14 +100,21 @@ class Framework(Learner):
             phases=[list(phase) for phase in self._named(trial.order).phases],
             data=self._split(trial.split).fingerprint,
             settings={"args": self.args, "set": dict(self.set), "env": dict(self.env), **settings},
-            code=code,
             revision=REVISION,
         )
 
+    def code_as_in(self, earlier: Basis, now: Basis) -> dict[str, str]:
+        return self._guessed if earlier.code else {}
+
+    def changed_inputs(self, folder: Path, known: dict[Input, str]) -> dict[str, str]:
+        return changed_inputs(folder, self.base, self._listed, known)
+
     def run(self, trial: Trial, folder: Path, device: str, shared: Path | None) -> None:
-        known, order, before = self._known, self._named(trial.order), self._hashes
-        folder = folder.absolute()
-        out = folder / "out"
+        known, order, folder = self._known, self._named(trial.order), folder.resolve()
+        out, recording = folder / "out", Recording(folder, self.base, self._listed)
+        recording.log.unlink(missing_ok=True)  # a stopped run starts from its first phase
+        recording.copies = {str(out / f.relative_to(self._checkout)): str(f) for f in self._files}
+        recording.begin(cwd=out, named=[*self._arguments, *_texts([self._config, dict(self.set)])])
         gpu = self.env.get("CUDA_VISIBLE_DEVICES", visible_gpu(device, os.environ))
         job = {
             "phases": order.phases,
@@ -123,25 +130,26 @@ class Framework(Learner):
         }
         started = time.monotonic()
         with copied(self._checkout, self._files, out):
-            now = hash_files(map(self.base.joinpath, before), self.base)
-            if edited := [name for name in before if now[name] != before[name]]:
-                raise InputError(f"{some(edited)} changed as the run began. Start it again.")
             write_json(out / "job.json", job)
-            self._launch(out, gpu, folder / "output.txt")
+            self._launch(out, recording.environment({**self.env, "CUDA_VISIBLE_DEVICES": gpu}))
+            if not recording.was_watched:  # Python 3.7 cannot tell, so all of the copy counts
+                for copy in recording.copies:
+                    recording.note("file", copy, file_state(copy))
         outcome = read_reported(out / "result.json", order)
         if (file := out / "predicted.npz").exists():
             arrays = Npz(file)
             Predictions(order.classes, arrays["labels"], arrays["predicted"]).save(folder)
             file.unlink()
+        recording.end()
         outcome.model_copy(update={"seconds": round(time.monotonic() - started, 3)}).save(folder)
 
-    def _launch(self, out: Path, gpu: str, output: Path) -> None:
-        module = f"{PACKAGE}.{self._known.launcher}"
+    def _launch(self, out: Path, env: Mapping[str, str]) -> None:
+        module, output = f"{PACKAGE}.{self._known.launcher}", out.with_name("output.txt")
         try:
             run_process(
                 [self._interpreter(), "-m", module, str(out / "job.json")],
                 cwd=out,
-                env={**self.env, "CUDA_VISIBLE_DEVICES": gpu},
+                env=env,
                 timeout=self.timeout,
                 log=output,
             )
@@ -156,7 +164,7 @@ class Framework(Learner):
 
     @property
     def _checkout(self) -> Path:
-        return self.base / Path(self.path).expanduser()
+        return Path(os.path.normpath(self.base / Path(self.path).expanduser()))
 
     @cached_property
     def _files(self) -> list[Path]:
@@ -168,11 +176,17 @@ class Framework(Learner):
             )
         return code_files(self._checkout, self.code)
 
+    @property
+    def _listed(self) -> list[str]:
+        """What counts although the run is not seen to read it, from the study's folder."""
+        paths = [self._checkout / name for name in self.code]
+        paths += [self._config_file()] if self.config else []
+        return [os.path.relpath(path, self.base) for path in paths]
+
     @cached_property
-    def _hashes(self) -> dict[str, str]:
-        return hash_files(
-            [*self._files, *([self._config_file()] if self.config else [])], self.base
-        )
+    def _guessed(self) -> dict[str, str]:
+        config = [self._config_file()] if self.config else []
+        return guessed_code.hashes([*self._files, *config], self.base)
 
     def _config_file(self) -> Path:
         name = Path(self.config or "").expanduser()
@@ -256,6 +270,13 @@ class Framework(Learner):
         if found := shutil.which(name, path=self.env.get("PATH")):
             return found
         raise InputError(f"python: {name} is no program. Give the path of an interpreter.")
+
+
+def _texts(value: object) -> list[str]:
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return [text for item in items for text in _texts(item)]
+    return [value] if isinstance(value, str) else []
 
 
 def visible_gpu(device: str, environment: Mapping[str, str]) -> str:

@@ -1,0 +1,379 @@
+"""What a run read. A finished run stands while all of that is unchanged.
+
+The recorder logs it as the run goes; `Recording` keeps what counts, as reads.json.
+"""
+
+import json
+import os
+import re
+import shutil
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
+from itertools import count
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel
+
+from ..datasets.store import cache_folder
+from ..errors import InputError, some
+from ..files import header, read_model, write_json
+from ..progress import log
+from .recorder import sitecustomize as recorder
+from .recorder.sitecustomize import MANY, file_state, hashed, is_installed, is_newer
+
+READS, LOG = "reads.json", "reads.log"
+UNSTEADY = "it changed during the run"  # a state that nothing has
+# A folder that holds one of these is an environment, or the output of a study or a run.
+_MARKS = {"pyvenv.cfg", "conda-meta", "journal.json", "study.json", "run.json"}
+_NOT_CODE = {"__pycache__", "node_modules", "site-packages"}
+# Variables that a scheduler, a shell or classorder sets anew for each process.
+_PASSING = re.compile(
+    r"(SLURM|PBS|LSB|LSF|SGE|OMPI|PMIX?|DASK|TORCHELASTIC|MASTER|SSH|XDG|LC|CLASSORDER)_.*"
+    r"|PYTHON.*|.*_VISIBLE_DEVICES|.*_NUM_THREADS|(LOCAL_)?(RANK|WORLD_SIZE)|JOB_ID|TE?MP(DIR)?"
+    r"|HOSTNAME|(OLD)?PWD|(LD_LIBRARY_)?PATH|TERM|COLUMNS|LINES|DISPLAY|LANG"
+)
+_SOURCES = (".py", ".sh", ".bash", ".R", ".jl", ".m")
+_VALUE = re.compile(r"""[^\s"',:=\[\]{}]++(?!["']?\s*[:=])""")  # of a configuration; no key
+
+# What is compared. file: its content. files: the sizes and times of FOLDER/*.jpg. names: which of
+# those there are. folders: which there are in a folder. code, data: all that is below a folder,
+# with or without its Python files. variable: its value.
+Kind = Literal["file", "files", "names", "folders", "code", "data", "variable"]
+Input = tuple[Kind, str]
+Events = Mapping[str, Mapping[str, Any]]  # of the log, by kind and name, each with its detail
+
+
+def state_of(kind: Kind, name: str) -> str:
+    if kind == "variable":
+        return hashed([name, os.environ.get(name)])
+    return _look(kind, name)[0]
+
+
+def _look(kind: Kind, name: str) -> tuple[str, list[os.stat_result]]:
+    """The state, and the status of each file that it rests on."""
+    if kind == "file":
+        return file_state(name), _statuses([name])
+    paths, top = _members(kind, name), len(_folder_of(kind, name))
+    names = [path[top:] for path in paths]
+    if kind in ("names", "folders"):
+        return hashed(names), []
+    statuses = _statuses(paths)
+    if kind != "files" and len(paths) <= MANY:
+        return hashed([names, list(map(file_state, paths))]), statuses
+    return hashed([names, [(one.st_size, one.st_mtime_ns) for one in statuses]]), statuses
+
+
+class Reads(BaseModel):
+    """reads.json. Variables are stored as hashes, since they may be secrets."""
+
+    base: str  # where the project was
+    code: list[str] = []  # what the user had listed under `code`
+    states: dict[Kind, dict[str, str]] = {}  # paths start from `base`, so that a project may move
+
+    @classmethod
+    def find(cls, folder: Path) -> Self | None:
+        return read_model(folder / READS, cls, "reads") if (folder / READS).exists() else None
+
+    def inputs(self, base: Path) -> Iterator[tuple[str, Input, str]]:
+        """Each one's name for the user, where it is now, and the state that the run saw."""
+        for kind, states in self.states.items():
+            for name, state in states.items():
+                if kind == "variable":
+                    yield f"${name}", (kind, name), state
+                    continue
+                moved, stayed = (os.path.normpath(Path(top, name)) for top in (base, self.base))
+                is_inside = not name.startswith(os.pardir)
+                path = moved if is_inside or os.path.exists(moved.partition("*")[0]) else stayed
+                yield name if is_inside else path, (kind, path), state
+
+    def changes(self, base: Path, known: dict[Input, str]) -> dict[str, str]:
+        """What is not as the run saw it, with its state now. `known` spares a second look."""
+        found = {}
+        for name, place, state in self.inputs(base):
+            if place not in known:
+                known[place] = state_of(*place)
+            if known[place] != state:
+                found[name] = known[place]
+        return found
+
+
+def changed_inputs(
+    folder: Path, base: Path, code: Sequence[str], known: dict[Input, str]
+) -> dict[str, str]:
+    """Also what the user has listed under `code` since, of which the run knows nothing."""
+    if (reads := Reads.find(folder)) is None:
+        return {}
+    recorded = {place[1] for _, place, _ in reads.inputs(base)}
+    added = [name for name in code if name not in reads.code]
+    return reads.changes(base, known) | {
+        name: state_of("file" if path.is_file() else "code", str(path))
+        for name, path in zip(added, code_paths(added, base), strict=True)
+        if str(path) not in recorded
+    }
+
+
+class Recording:
+    """Of one run, in its folder. The log outlasts a stop, as a script's checkpoints do."""
+
+    def __init__(self, folder: Path, base: Path, code: Sequence[str] = ()) -> None:
+        self.folder, self.base, self.code = folder.resolve(), base, code
+        self.log = self.folder / LOG
+        self.copies: dict[str, str] = {}  # a file that the run is given -> the user's original
+
+    def begin(
+        self, *, cwd: Path | None = None, named: Iterable[str] = (), earlier: Reads | None = None
+    ) -> None:
+        """`named`: the words of its arguments, which count if they are paths, read or not.
+
+        `earlier`: what its code read as it was imported.
+        """
+        if self.log.exists() and "started" not in self._events():
+            self.log.unlink()
+        if self.log.exists() and (changes := self._reads().changes(self.base, {})):
+            self._start_again(changes)
+        if not self.log.exists():
+            for name, place, state in earlier.inputs(Path(earlier.base)) if earlier else ():
+                self.note("earlier", name, [place, state])
+            self.note("variables", "", {name: state_of("variable", name) for name in os.environ})
+            self.note("cwd", str(cwd or self.base))
+            for path in code_paths(self.code, self.base):
+                self.note("file" if path.is_file() else "code", str(path), file_state(str(path)))
+            for word in {part for text in named for part in (text, text.partition("=")[2])}:
+                path = os.path.normpath((cwd or self.base) / os.path.expanduser(word))
+                if _is_input_file(path) and path.endswith(_SOURCES):  # others may be its outputs
+                    self.note("file", path, file_state(path))
+                self.note("named", word)
+        self.note("begins", "")
+        self.note("started", "", self.log.stat().st_mtime_ns)  # by the file system's clock
+
+    def note(self, kind: str, name: str, detail: object = None) -> None:
+        with self.log.open("a", encoding="utf-8") as file:
+            file.write(f"\n{json.dumps([kind, name, detail])}\n")
+
+    def environment(self, env: Mapping[str, str]) -> dict[str, str]:
+        """`env`, with what starts the recorder in each Python process."""
+        for name in env:  # the study sets these, so they are among the run's settings
+            self.note("fixed", name)
+        places = [os.path.dirname(recorder.__file__), {**os.environ, **env}.get("PYTHONPATH")]
+        path = os.pathsep.join(filter(None, places))
+        return {**env, "PYTHONPATH": path, recorder.LOG: str(self.log)}
+
+    @contextmanager
+    def of_this_process(self) -> Iterator[None]:
+        """Record what the user's own code reads inside the block."""
+        own = _own_recorder()
+        own.follow(str(self.log))
+        try:
+            yield
+        finally:
+            own.log = ""
+
+    @property
+    def was_watched(self) -> bool:
+        return "watched" in self._events()
+
+    def end(self) -> Reads:
+        reads = self._reads()
+        if reads.states:
+            write_json(self.folder / READS, header("reads") | reads.model_dump())
+        self.log.unlink()
+        return reads
+
+    def _start_again(self, changes: Iterable[str]) -> None:
+        log.warning("%s changed since %s stopped, so it starts again.", some(changes), self.folder)
+        aside = next(p for n in count(1) if not (p := self.folder / f"stopped-{n}").exists())
+        aside.mkdir()
+        for path in [self.log, *self.folder.glob("out"), *self.folder.glob("p*-[0-9]*.pt")]:
+            shutil.move(path, aside)
+
+    def _events(self) -> Events:
+        events: dict[str, dict[str, Any]] = defaultdict(dict)
+        for line in self.log.read_text(encoding="utf-8").splitlines():
+            with suppress(ValueError):  # a full disk cut the line off, and stopped the run
+                kind, name, detail = json.loads(line)
+                events[kind].setdefault(name, detail)
+        return events
+
+    def _reads(self) -> Reads:
+        events = self._events()
+        started, written = events["started"].get("", 0), _Written(events["wrote"], self.folder)
+        cwd = next(iter(events["cwd"]))
+        states: dict[Input, str] = {tuple(at): state for at, state in events["earlier"].values()}
+
+        def add(kind: Kind, path: str, *, surely_read: bool = False) -> None:
+            if (kind, path) in states:
+                return
+            state, statuses = _look(kind, path)
+            if not is_newer(max((one.st_mtime_ns for one in statuses), default=0), started):
+                states[kind, path] = state
+            elif surely_read:  # otherwise it is the output of native code
+                states[kind, path] = UNSTEADY
+
+        for path, state in events["file"].items():
+            if path in self.copies:
+                states["file", self.copies[path]] = state
+            elif not written.has(path) or written.is_edited_code(path, events["copied"]):
+                states["file", path] = state
+        for pattern in events["files"]:
+            if not written.has(pattern):
+                add("files", pattern, surely_read=True)
+        for copy, original in events["copied"].items():
+            was_read = any(copy in events[kind] for kind in ("file", "files", "reread"))
+            if was_read and not written.has(original):
+                add("files" if "*" in original else "file", original, surely_read=True)
+        for folder in events["code"]:
+            if not written.is_below(folder):
+                add("code", folder, surely_read=True)
+                continue
+            for path in _members("code", folder):
+                if not written.has(path):
+                    add("file", path)
+        for kind, pattern in _listings(events, written, cwd):
+            add(kind, pattern)
+
+        words = {*events["named"], *_configured(path for kind, path in states if kind == "file")}
+        variables = _variables(events, words) - events["fixed"].keys()
+        for name in variables:
+            states["variable", name] = events["variables"][""].get(name, hashed([name, None]))
+        for word in words | {os.environ.get(name, "") for name in variables - {"HOME"}}:
+            path = os.path.normpath(os.path.join(cwd, os.path.expanduser(word)))
+            if is_installed(path) or written.has(path) or self.folder.is_relative_to(path):
+                continue
+            if _is_input_file(path):
+                add("file", path)
+            elif os.path.isdir(path) and not written.is_below(path) and not _is_above(path, cwd):
+                add("data", path)
+
+        stored: dict[Kind, dict[str, str]] = defaultdict(dict)
+        for (kind, name), state in sorted(states.items()):
+            stored[kind][name if kind == "variable" else os.path.relpath(name, self.base)] = state
+        return Reads(base=str(self.base), code=list(self.code), states=stored)
+
+
+class _Written:
+    """What a run wrote, and the places that are ours."""
+
+    def __init__(self, paths: Iterable[str], run: Path) -> None:
+        self._ours = (f"{run}{os.sep}", f"{cache_folder()}{os.sep}")
+        self.paths = {path for path in paths if not path.startswith(self._ours)}
+        self.folders = set(map(os.path.dirname, self.paths))
+
+    def has(self, path: str) -> bool:
+        is_ours = (path + os.sep).startswith(self._ours)
+        return is_ours or path in self.paths or recorder.pattern_of(path) in self.paths
+
+    def is_below(self, folder: str) -> bool:
+        return any(_is_above(folder, path) for path in self.folders)
+
+    def is_edited_code(self, path: str, copies: Iterable[str]) -> bool:
+        """A script that rewrites itself has still run its old text."""
+        return path.endswith(".py") and path in self.paths and path not in copies
+
+
+def _listings(events: Events, written: _Written, cwd: str) -> Iterator[Input]:
+    """A listed folder counts by the kinds of entry that the run went on to use."""
+    endings = defaultdict(set)
+    for path in [*events["file"], *events["files"]]:
+        endings[os.path.dirname(path)].add(recorder.pattern_of(path))
+    parents = set(map(os.path.dirname, events["listed"]))
+    for folder in events["listed"]:
+        if written.has(folder) or written.is_below(folder):
+            continue
+        if folder in parents:
+            yield "folders", folder
+        if folder not in endings and not _is_above(folder, cwd):  # so native code read its files
+            yield "files", os.path.join(folder, "*")
+        for pattern in endings.get(folder, set()) - events["files"].keys():
+            if not pattern.endswith(".py"):
+                yield "names", pattern
+
+
+def _variables(events: Events, words: set[str]) -> set[str]:
+    """Those that the user's code asked for, or that a library read for its configuration."""
+    asked = [name.partition("=")[::2] for name in events["variable"]]
+    copying = {place for name, place in asked if name == recorder.LOG}
+    names = {name for name, place in asked if place not in copying}
+    return {name for name in names | words & events["asked"].keys() if not _PASSING.fullmatch(name)}
+
+
+def _configured(paths: Iterable[str]) -> Iterator[str]:
+    """The values in configuration files, since native code opens the files that they name."""
+    for path in filter(recorder.is_settings, paths):
+        with suppress(OSError):
+            if os.path.getsize(path) < 1 << 18:
+                yield from _VALUE.findall(Path(path).read_text("utf-8", errors="replace"))
+
+
+def code_paths(code: Iterable[str], base: Path) -> list[Path]:
+    paths = [Path(os.path.normpath(base / Path(name).expanduser())) for name in code]
+    for path in paths:
+        if not (path.is_file() or any(files_below(path))):
+            raise InputError(f"code: {path} is no file, and no folder that holds one.")
+    return paths
+
+
+def is_tool(program: Path) -> bool:
+    """An interpreter or an installed program, as opposed to the user's own."""
+    on_path = str(program.parent) in os.get_exec_path()
+    marks = (program.parent.parent / mark for mark in ("pyvenv.cfg", "conda-meta"))
+    is_installed = on_path or any(map(Path.exists, marks)) or program.name.startswith("python")
+    return is_installed and program.suffix != ".py"
+
+
+def files_below(folder: Path | str, suffix: str = "") -> Iterator[str]:
+    """Without hidden files, environments and the folders that classorder writes."""
+    visited = set()
+    for place, folders, files in os.walk(folder, followlinks=True):
+        is_marked = place != str(folder) and not _MARKS.isdisjoint([*folders, *files])
+        if is_marked or os.path.realpath(place) in visited:
+            folders.clear()
+            continue
+        visited.add(os.path.realpath(place))
+        folders[:] = sorted(name for name in folders if name[0] != "." and name not in _NOT_CODE)
+        names = (name for name in sorted(files) if name.endswith(suffix) and name[0] != ".")
+        yield from (os.path.join(place, name) for name in names)
+
+
+def _members(kind: Kind, name: str) -> list[str]:
+    if kind in ("code", "data"):
+        return [path for path in files_below(name) if kind == "code" or not path.endswith(".py")]
+    try:
+        entries = [entry for entry in os.scandir(_folder_of(kind, name)) if entry.name[0] != "."]
+    except OSError:
+        return []
+    if kind == "folders":
+        return sorted(e.path for e in entries if e.is_dir() and e.name not in _NOT_CODE)
+    ending = name.rpartition("*")[2]
+    return sorted(e.path for e in entries if e.name.endswith(ending) and e.is_file())
+
+
+def _is_input_file(path: str) -> bool:
+    return os.path.isfile(path) and not is_installed(path) and not is_tool(Path(path))
+
+
+def _folder_of(kind: Kind, name: str) -> str:
+    return os.path.dirname(name) if kind in ("files", "names") else name
+
+
+def _statuses(paths: Iterable[str]) -> list[os.stat_result]:
+    statuses = []
+    for path in paths:
+        with suppress(OSError):  # such as a broken link
+            statuses.append(os.stat(path))
+    return statuses
+
+
+def _is_above(folder: str, path: str) -> bool:
+    return os.path.join(path, "").startswith(os.path.join(folder, ""))
+
+
+@cache
+def _own_recorder() -> recorder.Recorder:
+    """Python cannot remove a hook, so there is one, and it rests between runs."""
+    own = recorder.Recorder()
+    own.only_users = True
+    own.install()
+    return own
