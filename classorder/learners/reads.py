@@ -142,9 +142,9 @@ class Recording:
             for path in code_paths(self.code, self.base):
                 self.note("file" if path.is_file() else "code", str(path), file_state(str(path)))
             for word in {part for text in named for part in (text, text.partition("=")[2])}:
-                path = os.path.normpath((cwd or self.base) / os.path.expanduser(word))
-                if _is_input_file(path) and path.endswith(_SOURCES):  # others may be its outputs
-                    self.note("file", path, file_state(path))
+                file = os.path.normpath((cwd or self.base) / os.path.expanduser(word))
+                if _is_input_file(file) and file.endswith(_SOURCES):  # others may be its outputs
+                    self.note("file", file, file_state(file))
                 self.note("named", word)
         self.note("begins", "")
         self.note("started", "", self.log.stat().st_mtime_ns)  # by the file system's clock

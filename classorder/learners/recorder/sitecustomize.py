@@ -92,7 +92,7 @@ class Recorder:
             return get(environment, name)
 
         sys.addaudithook(hook)
-        type(os.environ).__getitem__ = asked  # type: ignore[method-assign, assignment]
+        type(os.environ).__getitem__ = asked  # type: ignore[method-assign]
         if hasattr(os, "register_at_fork"):  # each epoch's loaders would log the same again
             os.register_at_fork(after_in_child=lambda: self.follow(self.log))
 
