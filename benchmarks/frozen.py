@@ -5,6 +5,7 @@ python benchmarks/frozen.py large                     # a stress test of 1,000 c
 python benchmarks/frozen.py extraction                # against the bare network
 python benchmarks/frozen.py probe --root DATA         # CIFAR-100 by DINOv2-small; it resumes
 python benchmarks/frozen.py table --root DATA         # the five learners on those embeddings
+python benchmarks/frozen.py penalties --root DATA     # the chosen penalty against fixed ones
 """
 
 import argparse
@@ -19,7 +20,7 @@ import numpy as np
 import torch
 from measuring import in_own_process, peak_megabytes, print_markdown
 
-from classorder import run_order, stress_test
+from classorder import Order, run_order, stress_test
 from classorder.datasets.dataset import Dataset, Split
 from classorder.datasets.reference import DatasetRef
 from classorder.datasets.store import StoredSplit
@@ -32,6 +33,12 @@ from classorder.stress.question import Question
 CPU = torch.device("cpu")
 DINOV2, RESNET = "facebook/dinov2-small", "resnet18.a1_in1k"
 SLICES = 50  # of CIFAR-100, each with 10 training and 2 test images of every class
+PAPERS = {"ridge": {"ridge": 0.1}, "slda": {"shrinkage": 1e-4}, "ranpac": {"form": "paper"}}
+GRIDS = {
+    "ridge": [{"ridge": value} for value in (0.1, 1, 10, 100, 1e3, 1e4)],
+    "slda": [{"shrinkage": value} for value in (1e-4, 1e-3, 0.01, 0.1, 0.5, 0.9)],
+    "ranpac": [PAPERS["ranpac"]],
+}
 
 
 def timed(function, *arguments):
@@ -194,12 +201,49 @@ def probe(arguments):
 
 
 def table(arguments):
-    data, widths = by_dinov2(arguments), {"ranpac": {"width": arguments.width}}
-    print_markdown([learner_row(data, name, widths.get(name, {})) for name in arguments.methods])
+    data, given = by_dinov2(arguments), PAPERS if arguments.papers else {}
+    settings = given | {"ranpac": given.get("ranpac", {}) | {"width": arguments.width}}
+    print_markdown([learner_row(data, name, settings.get(name, {})) for name in arguments.methods])
+
+
+def penalty_row(data, method, count, arguments):
+    """On the last 50 classes, in ten phases. The rule was chosen on the first 50."""
+    by_class = np.argsort(data.train.labels, kind="stable").reshape(100, -1)
+    rows = by_class[50:, :count].ravel()
+    train = Split(data.train.read(rows), data.train.labels[rows])
+    data = replace(data, train=train, fingerprint=f"{data.fingerprint}-{count}")
+    shuffles = [
+        np.random.default_rng(s).permutation(data.classes[50:]) for s in range(arguments.orders)
+    ]
+    width = {"width": arguments.width} if method == "ranpac" else {}
+
+    def accuracies(settings):
+        options = {"dataset": data, "method": method, "settings": settings | width}
+        runs = [run_order(Order(s.reshape(10, 5).tolist()), **options) for s in shuffles]
+        return [phase.accuracy for run in runs for phase in run.phases]
+
+    chosen, fixed = np.array(accuracies({})), np.array([*map(accuracies, GRIDS[method])])
+    best = fixed.max(0)
+    return {
+        "learner": f"`{method}`",
+        "samples a class": count,
+        "default": f"{chosen.mean():.1f}",
+        "paper's": f"{fixed[0].mean():.1f}",
+        "best of each phase": f"{best.mean():.1f}",
+        "default's largest gap": f"{(best - chosen).max():.1f}",
+        "paper's largest gap": f"{(np.maximum(best, chosen) - fixed[0]).max():.1f}",
+    }
+
+
+def penalties(arguments):
+    backbone = FrozenBackbone.named(RESNET, 64)
+    data = backbone.embedded(backbone.images("cifar100", arguments.root), CPU)
+    for method in (name for name in arguments.methods if name in GRIDS):
+        print_markdown([penalty_row(data, method, count, arguments) for count in arguments.samples])
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (orders, large, extraction, probe, table)}
+    parts = {part.__name__: part for part in (orders, large, extraction, probe, table, penalties)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--root", help="the folder that holds CIFAR-100")
@@ -208,6 +252,9 @@ if __name__ == "__main__":
         "--slices", type=int, default=SLICES, choices=range(1, SLICES + 1), metavar="1..50"
     )
     parser.add_argument("--width", type=int, default=10_000, help="of ranpac")
+    parser.add_argument("--papers", action="store_true", help="their penalties, in the table")
+    parser.add_argument("--orders", type=int, default=3, help="for penalties")
+    parser.add_argument("--samples", nargs="+", type=int, default=[2, 5, 10, 25, 50, 100, 500])
     parser.add_argument("--methods", nargs="+", default=["ncm", "ridge", "ranpac", "fecam", "slda"])
     chosen = parser.parse_args()
     parts[chosen.part](chosen)

@@ -1,9 +1,12 @@
 """The stated limits. Each is far above real use, and is checked before memory is allocated."""
 
+import psutil
+
 from .errors import InputError
 
 MAX_CLASSES = 25_000  # ImageNet-21k fits
 MAX_DIMENSIONS = 65_536
+MAX_SOLVED = 20_000  # the side of a closed-form learner's matrix, which then has 3.2 GB
 MAX_IMAGE_SIZE = 1_024  # the stored side, in pixels
 MAX_TEXT_BYTES = 64 << 20  # manifests and class lists
 MAX_TOML_BYTES = 1 << 20  # studies, recipes and constraints
@@ -27,6 +30,20 @@ def check_dimensions(count: int, source: object) -> None:
         raise InputError(
             f"{source}: has {count:,} dimensions, and the limit is {MAX_DIMENSIONS:,}. Check that "
             "each row is one sample, or pool the features first."
+        )
+
+
+def check_solve(side: int, needed: int, source: object) -> None:
+    """A closed-form learner that solves matrices of this `side`, and holds `needed` bytes."""
+    if side > MAX_SOLVED:
+        raise InputError(
+            f"{source}: would solve a matrix of {side:,} by {side:,}, and the limit is "
+            f"{MAX_SOLVED:,}. Pool the features, or use ncm, or ridge with a width."
+        )
+    if needed > (free := psutil.virtual_memory().available):
+        raise InputError(
+            f"{source}: needs about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is "
+            "free. Use fewer dimensions or classes, or a smaller width if it has one."
         )
 
 

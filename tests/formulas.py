@@ -8,6 +8,8 @@ from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
 from toys import dataset_of
 
+PAPERS = {"ridge": {"ridge": 0.1}, "slda": {"shrinkage": 1e-4}}  # the formulas' own defaults
+
 
 def blobs(classes, counts=12, width=5, spread=1.0, positive=False, test_count=9):
     """Overlapping classes named a, b, ..., each stretched in its own way."""
@@ -40,9 +42,21 @@ def ridge(x, y, queries, penalty=0.1):
     return model.predict(queries).reshape(len(queries), -1)
 
 
-def slda(x, y, queries):
+def penalty(x, y, intercept):
+    """By generalised cross-validation, from the matrix that maps the targets to their fit."""
+    targets, x = y[:, None] == np.unique(y), x - intercept * x.mean(0)
+
+    def error(value):
+        hat = x @ np.linalg.solve(x.T @ x + value * np.eye(x.shape[1]), x.T) + intercept / len(x)
+        freedom = len(x) - 1.1 * hat.trace()
+        return np.square(targets - hat @ targets).sum() / freedom**2 if freedom > 0 else np.inf
+
+    return min(2 * x.var(0).sum() * 10 ** -np.arange(0, 10, 0.25), key=error)
+
+
+def slda(x, y, queries, shrinkage=1e-4):
     centred = x - means(x, y)[np.searchsorted(np.unique(y), y)]
-    covariance = (1 - 1e-4) * np.cov(centred.T, bias=True) + 1e-4 * np.eye(x.shape[1])
+    covariance = (1 - shrinkage) * np.cov(centred.T, bias=True) + shrinkage * np.eye(x.shape[1])
     return -(cdist(queries, means(x, y), "mahalanobis", VI=np.linalg.inv(covariance)) ** 2)
 
 
@@ -54,7 +68,8 @@ def fecam(x, y, queries):
             s, centre = np.cov(np.sqrt(own).T), normalize(np.sqrt([own.mean(0)]))
         else:
             s, centre = np.cov(normalize(own).T), [normalize(own).mean(0)]
-        s = s + s[identity].mean() * identity + is_resnet * s[~identity].mean() * ~identity
+        for _ in range(1 + is_resnet):
+            s = s + s[identity].mean() * identity + is_resnet * s[~identity].mean() * ~identity
         inverse = np.linalg.inv(s / np.sqrt(np.outer(s.diagonal(), s.diagonal())))
         points = normalize(np.sqrt(queries) if is_resnet else queries)
         columns.append(-(cdist(points, centre, "mahalanobis", VI=inverse) ** 2))

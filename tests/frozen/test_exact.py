@@ -62,7 +62,8 @@ def test_small_cases_equal_brute_force(method, sizes):
     data = blobs(sum(sizes), (5, 4, 7, 6, 4, 5, 6, 5)[: sum(sizes)], width=4)
     table = brute_force(data, sizes, method)
     for measure, sign in ("average_accuracy", 1), ("forgetting", -1):
-        found = search_of(data, sizes, method, measure=measure).extremes(0)
+        settings = formulas.PAPERS.get(method)
+        found = search_of(data, sizes, method, settings=settings, measure=measure).extremes(0)
         values = sorted((row[measure] for row in table.values()), key=lambda value: sign * value)
         assert values[0] != pytest.approx(values[-1])
         assert (found.worst_predicted, found.best_predicted) == pytest.approx(

@@ -4,7 +4,7 @@ from pathlib import Path
 import formulas
 import numpy as np
 import pytest
-from formulas import blobs
+from formulas import PAPERS, blobs
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from toys import dataset_of, numbers, order_of, vectors
 
@@ -38,7 +38,9 @@ def fit(method, data, seed=0, **settings):
 @pytest.mark.parametrize(("method", "shape"), CASES)
 def test_each_phase_equals_the_definition(tmp_path, method, shape):
     data = blobs(6, COUNTS, spread=2, **shape)
-    result = run_order(ORDER, dataset=data, method=method, out=tmp_path)
+    result = run_order(
+        ORDER, dataset=data, method=method, settings=PAPERS.get(method, {}), out=tmp_path
+    )
     predictions, seen = Predictions.find(tmp_path), []
     for names, phase, predicted in zip(
         ORDER.phases, result.phases, predictions.predicted, strict=True
@@ -63,7 +65,7 @@ def test_each_phase_equals_the_definition(tmp_path, method, shape):
 def test_left_out_scores_equal_refitting(method, shape, seen):
     data = blobs(6, COUNTS, **shape)
     expected = formulas.left_out(getattr(formulas, method), *arrays(data.train, seen))
-    classifier = fit(method, data).classifier
+    classifier = fit(method, data, **PAPERS.get(method, {})).classifier
     found = np.concatenate([classifier.left_out(seen, part) for part in (seen[:1], seen[1:])])
     np.testing.assert_allclose(found - (method == "ncm"), expected, rtol=1e-5, atol=1e-6)
 
@@ -80,13 +82,13 @@ def test_slda_is_linear_discriminant_analysis():
     data, every = blobs(6, 20), range(6)
     model = LinearDiscriminantAnalysis().fit(*arrays(data.train, every))
     expected = model.predict(arrays(data.test, every)[0])
-    assert fit("slda", data).all_scores.argmax(1).tolist() == expected.tolist()
+    assert fit("slda", data, **PAPERS["slda"]).all_scores.argmax(1).tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize("width", [10, 200])
 def test_ranpac_equals_ridge_regression_with_the_best_of_its_ridges(width):
     data = blobs(6, COUNTS)
-    model, seen, new = fit("ranpac", data, width=width), [1, 2, 3, 5], [2, 5]
+    model, seen, new = fit("ranpac", data, width=width, form="paper"), [1, 2, 3, 5], [2, 5]
     weights, rows = model.classifier.projection, model.classifier.shuffled(new)
     assert weights.shape == (5, width)
     x, y = (values[rows] for values in arrays(data.train, new))
@@ -95,7 +97,7 @@ def test_ranpac_equals_ridge_regression_with_the_best_of_its_ridges(width):
     errors = [
         np.square(formulas.ridge(x[:cut], y[:cut], x[cut:], r) - targets).sum() for r in ridges
     ]
-    assert model.classifier.penalty(new) == ridges[np.argmin(errors)]
+    assert model.classifier.penalty(seen, new) == ridges[np.argmin(errors)]
     (x, y), queries = arrays(data.train, seen), arrays(data.test, seen)[0]
     x, queries = np.maximum(x @ weights, 0), np.maximum(queries @ weights, 0)
     expected = formulas.ridge(x, y, queries, ridges[np.argmin(errors)])
@@ -144,7 +146,7 @@ def test_val_is_left_out_of_training():
 def test_a_folder_holds_one_run(tmp_path):
     options = {"dataset": blobs(6), "method": "ridge", "out": tmp_path}
     assert run_order(ORDER, **options) == run_order(ORDER, **options) == RunResult.load(tmp_path)
-    with pytest.raises(InputError, match=r"ridge is 0\.1 there and 5\.0 here"):
+    with pytest.raises(InputError, match=r"ridge is 'auto' there and 5\.0 here"):
         run_order(ORDER, settings={"ridge": 5}, **options)
 
 

@@ -22,6 +22,9 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    # Defaults that have changed since. Runs are named against these, so that old ones are found.
+    first_defaults: ClassVar[dict[str, Any]] = {}
+
     image_size: Side | None = None
     crop_size: Side | None = None
     precision: Literal["float32", "bfloat16"] = "float32"  # of the backbone
@@ -31,6 +34,11 @@ class Settings(BaseModel):
     def is_random(self) -> bool:
         return False
 
+    @property
+    def revision(self) -> int:
+        """Raise it for the settings whose numbers a correction changes."""
+        return 1
+
 
 S = TypeVar("S", bound=Settings)
 
@@ -39,7 +47,6 @@ class Classifier(ABC, Generic[S]):
     """A learner with its training samples: `rows[c]` are those of class c in `train`."""
 
     settings_type: ClassVar[type[Settings]] = Settings
-    revision: ClassVar[int] = 1  # raise it when a correction changes the numbers
     forgets_the_order: ClassVar[bool] = True  # only which classes it has seen matters, not when
 
     def __init__(
@@ -47,7 +54,18 @@ class Classifier(ABC, Generic[S]):
     ) -> None:
         self.settings, self.seed, self.rows = settings, seed, rows
         self.width: int = train.inputs.shape[1]
+        self.counts = [len(own) for own in rows]
         self._train = train
+
+    @property
+    def side(self) -> int:
+        """Of the largest square matrix that it solves."""
+        return 0
+
+    @property
+    def numbers_held(self) -> int:
+        """About how many, at most, in float64."""
+        return 4 * self.side**2 + 3 * self.width * (len(self.rows) + min(CHUNK, sum(self.counts)))
 
     def samples(self, *classes: int) -> Matrix:
         rows = np.concatenate([self.rows[label] for label in classes])
@@ -55,7 +73,7 @@ class Classifier(ABC, Generic[S]):
 
     def labels(self, classes: Sequence[int]) -> NDArray[np.int64]:
         """The class of each of `samples(*classes)`."""
-        return np.repeat(classes, [len(self.rows[label]) for label in classes])
+        return np.repeat(classes, [self.counts[label] for label in classes])
 
     @abstractmethod
     def scores(self, seen: Sequence[int], new: Sequence[int], queries: NDArray[Any]) -> Scores:

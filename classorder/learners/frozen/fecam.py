@@ -1,7 +1,6 @@
 """FeCAM (Goswami et al. 2023): the Mahalanobis distance to each class."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -10,6 +9,7 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from scipy.linalg.blas import dtrmm
 from scipy.linalg.lapack import dpotrf, dtrtri
 
+from ...datasets.dataset import Split
 from ...errors import InputError
 from .classifier import Matrix, PerClass, Scores, Settings, chunks, unit
 
@@ -23,18 +23,32 @@ class FecamSettings(Settings):
     diagonal: PositiveFloat = 1.0
     off_diagonal: NonNegativeFloat | None = None  # 1 for `resnet`, and 0 for `vit`
 
+    @property
+    def revision(self) -> int:
+        return 2 if self.form in ("auto", "resnet") else 1  # `resnet` was shrunk once
+
 
 class Fecam(PerClass[FecamSettings]):
     settings_type = FecamSettings
 
-    @cached_property
-    def form(self) -> str:
-        if self.settings.form not in ("auto", "resnet"):
-            return self.settings.form
-        signed = any(self.samples(label).min() < 0 for label in range(len(self.rows)))
-        if signed and self.settings.form == "resnet":
-            raise InputError("form=resnet takes roots, but some features are negative. Use vit.")
-        return "vit" if signed else "resnet"
+    def __init__(
+        self, settings: FecamSettings, train: Split, rows: Sequence[NDArray[np.int64]], seed: int
+    ) -> None:
+        self.form = settings.form
+        if self.form in ("auto", "resnet"):
+            signed = any(train.read(own).min() < 0 for own in rows)
+            if signed and self.form == "resnet":
+                raise InputError("form=resnet takes roots: some features are negative. Use vit.")
+            self.form = "vit" if signed else "resnet"
+        super().__init__(settings.model_copy(update={"form": self.form}), train, rows, seed)
+
+    @property
+    def side(self) -> int:
+        return self.width
+
+    @property
+    def numbers_held(self) -> int:
+        return super().numbers_held + 3 * self.side**2
 
     def scores(self, seen: Sequence[int], new: Sequence[int], queries: NDArray[Any]) -> Scores:
         points, scores = self._points(queries), np.empty((len(queries), len(seen)), np.float32)
@@ -87,8 +101,12 @@ class Fecam(PerClass[FecamSettings]):
             return identity
         off = (covariance.sum() - covariance.trace()) / max(1, self.width * (self.width - 1))
         weight = self.settings.off_diagonal
-        off *= float(self.form == "resnet") if weight is None else weight
-        covariance += (self.settings.diagonal * on - off) * identity + off
+        weight = float(self.form == "resnet") if weight is None else weight
+        # The authors' code for ResNets shrinks twice, the second time by the means of the result.
+        times = 2 if self.form == "resnet" else 1
+        on *= (1 + self.settings.diagonal) ** times - 1
+        off *= (1 + weight) ** times - 1
+        covariance += (on - off) * identity + off
         deviations = np.sqrt(covariance.diagonal())
         correlation: Matrix = covariance / np.outer(deviations, deviations)
         return correlation

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ...cil.curriculum import Curriculum
 from ...datasets.dataset import Dataset
+from ...limits import check_solve
 from .classifier import Classifier, PerClass, Scores, Settings
 
 KEPT = 2  # a learner and its baseline
@@ -62,9 +63,12 @@ def fitted(
         gc.collect()  # the run before may have left gigabytes in reference cycles
     data = embeddings()
     tested = [np.flatnonzero(data.test.labels == label) for label in ids.values()]
+    classifier = kind(settings, data.train, [rows_of[name] for name in ids], seed)
+    held = classifier.numbers_held + len(ids) * sum(map(len, tested))  # and the scores, twice
+    check_solve(classifier.side, 8 * held, f"{kind.__name__.lower()} on {data.ref.name}")
     fit = Fitted(
         classes=tuple(ids),
-        classifier=kind(settings, data.train, [rows_of[name] for name in ids], seed),
+        classifier=classifier,
         queries=data.test.read(np.concatenate(tested)),
         labels=np.repeat(np.arange(len(ids)), [len(rows) for rows in tested]),
     )

@@ -33,6 +33,13 @@ from .classifier import Classifier, Settings
 from .fitted import Fitted, fitted
 
 
+class _Identity(Identity):
+    @property
+    def request(self) -> str:
+        """As it was before a default changed, when what was asked stood as the settings."""
+        return Identity(**dict(self) | {"settings": self.asked, "asked": None}).request
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Frozen(Learner):
     """Without a `backbone`, the data set must hold embeddings."""
@@ -84,11 +91,14 @@ class Frozen(Learner):
 
     def identity(self, trial: Trial) -> Identity:
         curriculum = self.curriculum(trial.order, trial.split)
-        return Identity(
+        first = self.kind.settings_type(**self.values.first_defaults).model_dump(mode="json")
+        values = self.values.model_dump(mode="json")
+        return _Identity(
             method=self.method,
             data=self._fingerprint(curriculum.data),
-            settings=self.values.model_dump(mode="json", exclude_defaults=True),
-            revision=self.kind.revision,
+            settings={key: value for key, value in values.items() if value != first[key]},
+            asked=self.values.model_dump(mode="json", exclude_defaults=True),
+            revision=self.values.revision,
             seed=trial.seed,
             split=trial.split,
             phases=[list(phase) for phase in curriculum.phases],

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, PositiveFloat
 from scipy.linalg import cho_solve, solve_triangular
 
-from .classifier import Classifier, Matrix, Scores, Settings, chunks
+from ...limits import MAX_SOLVED
+from .classifier import CHUNK, Classifier, Matrix, Scores, Settings, chunks
+from .penalty import OR_AUTO, Penalty
 from .sums import Scatter, cholesky
 
-Width = Annotated[int, Field(ge=1, le=20_000)]  # 20,000 takes two matrices of 3.2 GB
+Width = Annotated[int, Field(ge=1, le=MAX_SOLVED)]
 
 
 class WidenedSettings(Settings):
@@ -24,7 +26,13 @@ class WidenedSettings(Settings):
 
 
 class RidgeSettings(WidenedSettings):
-    ridge: PositiveFloat = 0.1
+    first_defaults: ClassVar[dict[str, Any]] = {"ridge": 0.1}
+
+    ridge: Annotated[PositiveFloat | Literal["auto"], OR_AUTO] = "auto"
+
+    @property
+    def revision(self) -> int:
+        return 2 if self.width else 1  # the projection was not on ACIL's scale
 
 
 class Ridge(Classifier[Any]):
@@ -32,12 +40,13 @@ class Ridge(Classifier[Any]):
 
     settings_type: ClassVar[type[Settings]] = RidgeSettings
 
-    def penalty(self, new: Sequence[int], most: int = 20_000) -> float:
-        """The ridge after the phase that brought `new`, of whose samples `most` may choose it."""
-        return float(self.settings.ridge)
+    def penalty(self, seen: Sequence[int], new: Sequence[int] | None) -> float:
+        """After the phase that brought `new`, or None in a search, which knows no phases."""
+        ridge = self.settings.ridge
+        return self._chosen.of(seen) if ridge == "auto" else float(ridge)
 
     def weights(self, seen: Sequence[int], new: Sequence[int]) -> Matrix:
-        return self._solved(seen, self.penalty(new))[0]
+        return self._solved(seen, self.penalty(seen, new))[0]
 
     def scores(self, seen: Sequence[int], new: Sequence[int], queries: NDArray[Any]) -> Scores:
         weights = self._last_weights(tuple(seen), tuple(new))
@@ -47,7 +56,7 @@ class Ridge(Classifier[Any]):
 
     def left_out(self, seen: Sequence[int], classes: Sequence[int]) -> Scores:
         """By the residuals over one minus the leverages (Allen's PRESS)."""
-        weights, factor = self._solved(seen, self.penalty(seen, most=5_000))
+        weights, factor = self._solved(seen, self.penalty(seen, None))
         targets = self.targets(classes, seen)
         if len(factor) < self.features:
             inverse = cho_solve((factor, True), np.eye(len(factor)), check_finite=False)
@@ -64,10 +73,21 @@ class Ridge(Classifier[Any]):
     def features(self) -> int:
         return int(self.settings.width or self.width)
 
+    @property
+    def side(self) -> int:
+        return min(self.features, sum(self.counts))
+
+    @property
+    def numbers_held(self) -> int:
+        samples = self.side if self.side < self.features else CHUNK
+        projected = self.width if self.settings.width else 0
+        return 2 * self.side**2 + self.features * (2 * samples + 3 * len(self.rows) + projected)
+
     @cached_property
     def projection(self) -> Matrix:
-        random = np.random.default_rng([self.seed % 2**64, 0])
-        return random.standard_normal((self.width, self.features))
+        """As torch starts a linear layer, which is what ACIL's penalty of 0.1 is meant for."""
+        random, bound = np.random.default_rng([self.seed % 2**64, 0]), self.width**-0.5
+        return random.uniform(-bound, bound, (self.width, self.features))
 
     def widened(self, vectors: NDArray[Any]) -> Matrix:
         vectors = np.asarray(vectors, np.float64)
@@ -82,14 +102,20 @@ class Ridge(Classifier[Any]):
         """Kept, since a loaded model is asked batch by batch."""
         return lru_cache(1)(self.weights)
 
+    def _features_of(self, label: int) -> Matrix:
+        return self.widened(self.samples(label))
+
     @cached_property
     def _totals(self) -> Matrix:
-        classes = range(len(self.rows))
-        return np.array([self.widened(self.samples(label)).sum(0) for label in classes])
+        return np.array([self._features_of(label).sum(0) for label in range(len(self.rows))])
+
+    @cached_property
+    def _chosen(self) -> Penalty:
+        return Penalty(self._features_of, self.counts, self.features, intercept=False)
 
     @cached_property
     def _scatter(self) -> Scatter:
-        return Scatter(lambda c: self.widened(self.samples(c)), self.features, len(self.rows))
+        return Scatter(self._features_of, self.features, len(self.rows))
 
     def _solved(self, seen: Sequence[int], penalty: float) -> tuple[Matrix, Matrix]:
         """The weights, and the Cholesky factor of the system that gave them."""

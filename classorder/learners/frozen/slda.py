@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,11 +10,14 @@ from pydantic import Field
 from scipy.linalg import cho_solve, solve_triangular
 
 from .classifier import Classifier, Matrix, Scores, Settings, chunks
+from .penalty import OR_AUTO, Penalty
 from .sums import Scatter, cholesky
 
 
 class SldaSettings(Settings):
-    shrinkage: Annotated[float, Field(gt=0, le=1)] = 1e-4
+    first_defaults: ClassVar[dict[str, Any]] = {"shrinkage": 1e-4}
+
+    shrinkage: Annotated[Annotated[float, Field(gt=0, le=1)] | Literal["auto"], OR_AUTO] = "auto"
 
 
 class Slda(Classifier[SldaSettings]):
@@ -22,10 +25,14 @@ class Slda(Classifier[SldaSettings]):
 
     settings_type = SldaSettings
 
+    @property
+    def side(self) -> int:
+        return self.width
+
     def scores(self, seen: Sequence[int], new: Sequence[int], queries: NDArray[Any]) -> Scores:
         means = self._means[list(seen)]
         centre = means.mean(0)  # no class gains by it, and the scores keep more digits
-        factor = self._factor(seen, len(self.labels(seen)))
+        factor, _ = self._factor(seen, len(self.labels(seen)))
         weights = cho_solve((factor, True), (means - centre).T, check_finite=False)
         bias = -0.5 * np.einsum("ij,ji->i", means - centre, weights)
         scores = [(part - centre) @ weights + bias for part in chunks(queries)]
@@ -33,8 +40,7 @@ class Slda(Classifier[SldaSettings]):
 
     def left_out(self, seen: Sequence[int], classes: Sequence[int]) -> Scores:
         """Leaving a sample out lowers the scatter by one outer product (Sherman and Morrison)."""
-        others = max(1, len(self.labels(seen)) - 1)
-        factor = self._factor(seen, others)
+        factor, share = self._factor(seen, max(1, len(self.labels(seen)) - 1))
 
         def whitened(vectors: Matrix) -> Matrix:
             solved: Matrix = solve_triangular(factor, vectors.T, lower=True, check_finite=False)
@@ -44,7 +50,7 @@ class Slda(Classifier[SldaSettings]):
         for label in classes:
             own, offsets = list(seen).index(label), whitened(self._centred(label))
             stretch = len(offsets) / max(1, len(offsets) - 1)  # its class's mean moves away
-            weight = (1 - self.settings.shrinkage) * stretch / others
+            weight = share * stretch
             lengths, gaps = np.square(offsets).sum(1, keepdims=True), means[own] - means
             along = lengths + offsets @ gaps.T
             squares = 2 * along - lengths + np.square(gaps).sum(1)
@@ -64,10 +70,18 @@ class Slda(Classifier[SldaSettings]):
     def _scatter(self) -> Scatter:
         return Scatter(self._centred, self.width, len(self.rows))
 
+    @cached_property
+    def _chosen(self) -> Penalty:
+        return Penalty(self.samples, self.counts, self.width, intercept=True)
+
     def _centred(self, label: int) -> Matrix:
         centred: Matrix = self.samples(label) - self._means[label]
         return centred
 
-    def _factor(self, seen: Sequence[int], count: int) -> Matrix:
-        shrinkage = self.settings.shrinkage
-        return cholesky((1 - shrinkage) / count * self._scatter.of(seen), shrinkage, "shrinkage")
+    def _factor(self, seen: Sequence[int], count: int) -> tuple[Matrix, float]:
+        """Of the shrunk covariance of `count` samples, and the share that one has in it."""
+        if (shrinkage := self.settings.shrinkage) == "auto":
+            share, added = 1 / count, self._chosen.of(seen) / count
+        else:
+            share, added = (1 - shrinkage) / count, shrinkage
+        return cholesky(share * self._scatter.of(seen), added, "shrinkage"), share

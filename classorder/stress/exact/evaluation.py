@@ -8,6 +8,7 @@ import numpy as np
 
 from ...learners.frozen.classifier import PerClass, Scores
 from ...learners.frozen.fitted import Fitted
+from ...learners.frozen.penalty import MOST_FEATURES
 from ...orders.objectives import Floats, Ints
 from ...progress import progress_bar
 from .rivals import Loss, Rivals, losses
@@ -51,7 +52,10 @@ class Evaluation:
         width, share = self.fit.classifier.width, classes / len(self.fit.classes)
         products = classes if self.on_test else classes + width
         scoring = 2 * share * int(self._counts.sum()) * width * (products + 50)
-        return float(width**2 * (width / 3 + 10 * classes) + scoring)
+        chooses = "auto" in self.fit.classifier.settings.model_dump().values()
+        decomposed = min(width, MOST_FEATURES, share * sum(self.fit.classifier.counts))
+        choosing = 10 * decomposed**3 if chooses else 0
+        return float(width**2 * (width / 3 + 10 * classes) + choosing + scoring)
 
     @cached_property
     def _tested(self) -> Ints:
@@ -61,7 +65,7 @@ class Evaluation:
     def _counts(self) -> Ints:
         if self.on_test:
             return self._tested
-        return np.array([len(rows) for rows in self.fit.classifier.rows])
+        return np.array(self.fit.classifier.counts)
 
     def _by_class(self) -> Iterator[Scores]:
         counts = self._counts
