@@ -15,11 +15,16 @@ from torch.utils._python_dispatch import TorchDispatchMode
 NAME, MEMORY = "Simulated card", 1 << 30
 aten = torch.ops.aten
 INDEXING = (aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_)
+CONVOLUTIONS = (aten.convolution, aten.convolution_backward)
 _allocated = WeakSet()
 
 
 class MixedDevices(RuntimeError):
     pass
+
+
+class RoundedToTF32(RuntimeError):
+    """A real card would go on, with 10 bits of float32's 23."""
 
 
 def storage_of(tensor):
@@ -109,6 +114,8 @@ class Checking(TorchDispatchMode):
             raise MixedDevices(f"{operation} is given tensors on {cards}")
         results = operation(*args, **kwargs)
         if cards - {None}:
+            if kind in CONVOLUTIONS and torch.backends.cudnn.conv.fp32_precision == "tf32":
+                raise RoundedToTF32(operation)
             for result in tensors_in([results]):
                 placed(result, *cards)
         return results
@@ -135,6 +142,7 @@ def simulated_cards(**changes):
     with ExitStack() as stack:
         for flags, name in (cudnn, "benchmark"), (cudnn, "allow_tf32"), (matmul, "allow_tf32"):
             stack.callback(setattr, flags, name, getattr(flags, name))
+        cudnn.allow_tf32 = True  # torch's default
         stack.enter_context(patch.multiple(torch.cuda, **functions | changes))
         stack.enter_context(patch.object(Tensor, "pin_memory", Tensor.clone))
         for check in dir(torch.optim.Optimizer):  # these ask the driver

@@ -15,6 +15,7 @@ from torch.utils.serialization import config as serialization
 from ..errors import InputError
 from ..files import check_header, existing_file, header, set_aside, written_whole
 from ..hashing import digest
+from ..training.device import tune_for_training
 from ..training.networks import build_backbone, channels_last
 from ..training.recipe import Recipe
 from .model import Model
@@ -88,6 +89,7 @@ def build_method(
     saved: Mapping[str, Any] | None,
 ) -> M:
     """A method whose head shows the classes of phases 1 to `phase`, with `saved` loaded."""
+    tune_for_training(device)
     backbone = build_backbone(recipe, shape, weights=saved is None)
     method = channels_last(kind(recipe, backbone, sum(sizes)).to(device))
     method._show_classes(sum(sizes[: phase - 1]), sum(sizes[:phase]))

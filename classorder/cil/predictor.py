@@ -64,10 +64,12 @@ class Predictor(ABC):
             given = as_bytes(np.asarray(given)[None], "predict")[0]
         sample, side = Sample(given, "", None), self._shape[0]
         try:
-            if self._backbone is not None:  # it enlarges small images itself
-                side = longer_side(sample)
-                side = side if side <= SMALL_IMAGES else self._backbone.inputs.image_size
-            pixels = decode(sample, side, bool(self._backbone and self._backbone.keeps_aspect))
+            if (backbone := self._backbone) is None:
+                pixels = decode(sample, side)
+            else:
+                side = longer_side(sample)  # it enlarges small images itself
+                side = side if side <= SMALL_IMAGES else backbone.inputs.image_size
+                pixels = decode(sample, side, backbone.keeps_aspect, backbone.photo_filter)
         except (OSError, ValueError) as error:
             raise InputError(f"An image cannot be read ({error}).") from error
         return np.frombuffer(pixels, np.uint8).reshape(side, side, 3)

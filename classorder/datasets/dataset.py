@@ -36,6 +36,8 @@ class Dataset:
     split: SplitName = "test"  # what `test` holds
     # Reads the user's validation set and its fingerprint, where there is one beside the test set.
     own_val: Callable[[], tuple[Split, str]] | None = field(default=None, compare=False, repr=False)
+    # The side and Pillow's filter, where a backbone asked for others than were fingerprinted.
+    stored_as: tuple[int, str] | None = None
 
     @property
     def is_embeddings(self) -> bool:

@@ -12,6 +12,7 @@ from contextlib import ExitStack, suppress
 from itertools import chain, islice
 from pathlib import Path
 from statistics import median_low
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
@@ -26,6 +27,11 @@ _LARGEST_DEFAULT_SIDE = 64
 _CHUNK = 32  # images that a thread decodes at a time
 # These say nothing about the image, so the cache must not remember it as unreadable.
 _PASSING_FAULTS = (errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EMFILE, errno.ENFILE)
+
+
+class _Pixels(NamedTuple):
+    stored: bytes
+    fingerprinted: bytes
 
 
 class Decoded(BaseModel):
@@ -47,7 +53,8 @@ def decode_all(
     samples: Iterator[Sample] = (sample for sample in source.samples() if sample.label in ids)
     first = list(islice(samples, 100))
     side = side or _typical_side(first)
-    _announce(source, entry, count, side)
+    stored_side = source.stored_as[0] if source.stored_as else side
+    _announce(source, entry, count, stored_side)
 
     labels = {split: array("q") for split in (TRAIN, TEST)}
     digests = {split: hashlib.sha256() for split in labels}
@@ -55,15 +62,15 @@ def decode_all(
     with ExitStack() as stack:
         advance = stack.enter_context(progress_bar("Decoding images", count))
         files = {s: stack.enter_context((entry / f"{s}.pixels").open("wb")) for s in labels}
-        for sample, pixels in _in_parallel(chain(first, samples), side, source.keep_aspect):
+        for sample, pixels in _in_parallel(chain(first, samples), side, source):
             advance(1)
             if isinstance(pixels, str):
                 unreadable.append(pixels)
                 continue
             split = sample.split or fixed_split.assign(sample.label)
             split_made |= sample.split is None
-            files[split].write(pixels)
-            digests[split].update(pixels)
+            files[split].write(pixels.stored)
+            digests[split].update(pixels.fingerprinted)
             labels[split].append(ids[sample.label])
         for split, file in files.items():
             file.flush()
@@ -75,7 +82,7 @@ def decode_all(
     content = repr((tuple(classes), side, [digest.hexdigest() for digest in digests.values()]))
     return Decoded(
         source=ascii(str(source.location)),
-        side=side,
+        side=stored_side,
         counts={split: len(labels[split]) for split in labels},
         fingerprint=hashlib.sha256(content.encode()).hexdigest()[:32],
         split_made=split_made,
@@ -132,8 +139,8 @@ def _size(count: int) -> str:
 
 
 def _in_parallel(
-    samples: Iterator[Sample], side: int, keep_aspect: bool
-) -> Iterator[tuple[Sample, bytes | str]]:
+    samples: Iterator[Sample], side: int, source: Source
+) -> Iterator[tuple[Sample, _Pixels | str]]:
     """Each sample, in order, with its pixels or the reason why it has none.
 
     Threads do, because Pillow releases the interpreter lock while it decodes and resizes.
@@ -141,10 +148,10 @@ def _in_parallel(
     # On a cluster, the cores of this job are fewer than the machine's.
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     workers = cores or 1
-    pending: deque[Future[list[tuple[Sample, bytes | str]]]] = deque()
+    pending: deque[Future[list[tuple[Sample, _Pixels | str]]]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         while chunk := list(islice(samples, _CHUNK)):
-            pending.append(pool.submit(_decode_chunk, chunk, side, keep_aspect))
+            pending.append(pool.submit(_decode_chunk, chunk, side, source))
             if len(pending) > 2 * workers:
                 yield from pending.popleft().result()
         for future in pending:
@@ -152,12 +159,15 @@ def _in_parallel(
 
 
 def _decode_chunk(
-    samples: list[Sample], side: int, keep_aspect: bool
-) -> list[tuple[Sample, bytes | str]]:
-    results: list[tuple[Sample, bytes | str]] = []
+    samples: list[Sample], side: int, source: Source
+) -> list[tuple[Sample, _Pixels | str]]:
+    results: list[tuple[Sample, _Pixels | str]] = []
     for sample in samples:
         try:
-            results.append((sample, decode(sample, side, keep_aspect)))
+            stored = plain = decode(sample, side, source.keep_aspect)
+            if other := source.stored_as:
+                stored = decode(sample, other[0], source.keep_aspect, other[1])
+            results.append((sample, _Pixels(stored, plain)))
         except MemoryError:
             raise
         except Exception as error:  # Pillow's decoders raise many kinds on a damaged file

@@ -22,7 +22,7 @@ def is_image_name(text: str) -> bool:
     return text.lower().endswith(SUFFIXES)
 
 
-def decode(sample: Sample, side: int, keep_aspect: bool = False) -> bytes:
+def decode(sample: Sample, side: int, keep_aspect: bool = False, filter: str = "bicubic") -> bytes:
     """The sample's pixels, (side, side, 3): the whole image stretched, or its central square."""
     given = sample.image
     if isinstance(given, np.ndarray) and given.shape == (side, side, 3):
@@ -36,7 +36,7 @@ def decode(sample: Sample, side: int, keep_aspect: bool = False) -> bytes:
             right, bottom = min(x + width, image.width), min(y + height, image.height)
             picture = image.crop((max(x, 0), max(y, 0), right, bottom))
         square = ImageOps.fit if keep_aspect else Image.Image.resize
-        return square(_rgb(picture), (side, side), Image.Resampling.BICUBIC).tobytes()
+        return square(_rgb(picture), (side, side), Image.Resampling[filter.upper()]).tobytes()
 
 
 def longer_side(sample: Sample) -> int:

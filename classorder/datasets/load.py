@@ -31,6 +31,7 @@ def load_dataset(
     *,
     image_size: int | None = None,
     keep_aspect: bool = False,
+    stored_as: tuple[int, str] | None = None,
     download: bool = False,
     skip_unreadable: bool = False,
     split: SplitName = "test",
@@ -40,11 +41,12 @@ def load_dataset(
     `image_size` is the stored side; without it, the data set's own default holds. An image is
     stretched to that square or, with `keep_aspect`, cut. Embeddings and a ready `Dataset` stay as
     they are. With `split="val"`, `test` holds the validation samples, and `train` none of them.
+    `stored_as` gives the pixels another side and filter, and leaves the fingerprint as it is.
     """
     check_image_size(image_size)
     if split not in get_args(SplitName):
         raise unknown("split", split, get_args(SplitName))
-    data = _load(dataset, root, image_size, keep_aspect, download, skip_unreadable)
+    data = _load(dataset, root, image_size, keep_aspect, stored_as, download, skip_unreadable)
     return val_form(data) if split == "val" else data
 
 
@@ -53,6 +55,7 @@ def _load(
     root: PathLike | None,
     image_size: int | None,
     keep_aspect: bool,
+    stored_as: tuple[int, str] | None,
     download: bool,
     skip_unreadable: bool,
 ) -> Dataset:
@@ -76,15 +79,16 @@ def _load(
         if found.kind == "features":
             return as_dataset(ref, found, manifest, for_training=True)
         found = found.source(manifest)
-    found = replace(found, keep_aspect=keep_aspect)
+    found = replace(found, keep_aspect=keep_aspect, stored_as=stored_as)
     side = image_size or (None if found.downsampled else manifest.image_size)
     train, test, fingerprint = stored(found, manifest, side=side, skip_unreadable=skip_unreadable)
     require_every_class(found.location, manifest.classes, training=train, test=test)
-    side, val = train.inputs.shape[1], None
+    side, val = side or train.inputs.shape[1], None
     if found.val is not None:
-        source = replace(found.val, keep_aspect=keep_aspect)
+        source = replace(found.val, keep_aspect=keep_aspect, stored_as=stored_as)
         val = partial(_stored_val, source, manifest, side, skip_unreadable)
-    return Dataset(ref, manifest.classes, train, test, fingerprint, manifest.flip, own_val=val)
+    data = Dataset(ref, manifest.classes, train, test, fingerprint, manifest.flip)
+    return replace(data, own_val=val, stored_as=stored_as)
 
 
 def _stored_val(

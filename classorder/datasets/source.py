@@ -35,6 +35,7 @@ class Source:
     downsampled: bool = False  # already small, so the manifest's image size does not apply
     reading: str = ""  # tells apart the ways of reading the same archives
     keep_aspect: bool = False  # decode each image's central square, and do not stretch it
+    stored_as: tuple[int, str] | None = None  # see Dataset
     val: "Source | None" = None  # the user's validation set beside a test set, marked as TEST
 
 

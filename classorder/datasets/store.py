@@ -79,6 +79,8 @@ def _survey(source: Source, manifest: Manifest, side: int | None) -> tuple[str, 
     digest = hashlib.sha256(repr((_VERSION, str(source.location), manifest.classes, side)).encode())
     if source.keep_aspect:
         digest.update(b"keep_aspect")
+    if source.stored_as:
+        digest.update(repr(source.stored_as).encode())
     if source.archives is not None:
         digest.update(repr([_stamp(str(file)) for file in source.archives]).encode())
         digest.update(source.reading.encode())

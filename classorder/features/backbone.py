@@ -13,8 +13,10 @@ from torch.nn.functional import interpolate
 
 from ..datasets.catalog import load_manifest
 from ..datasets.dataset import Dataset, Split, SplitName
+from ..datasets.images import decode
 from ..datasets.load import load_dataset
 from ..datasets.reference import DatasetRef
+from ..datasets.source import Sample
 from ..errors import InputError
 from ..files import PathLike
 from ..hashing import digest
@@ -39,6 +41,7 @@ class FrozenBackbone:
     model: Pretrained
     inputs: Inputs
     bfloat16: bool = False
+    stated: Inputs | None = None  # where they differ: see Pretrained.stated_inputs
 
     @classmethod
     def named(
@@ -50,23 +53,22 @@ class FrozenBackbone:
     ) -> Self:
         """With its own size and crop, unless told otherwise. `image_size` alone crops nothing."""
         model = find_pretrained(name)
-        own = model.inputs
-        if crop_size:
-            image_size = image_size or crop_size * own.image_size // own.crop_size
-            if crop_size > image_size:
-                raise InputError(f"crop_size is {crop_size}, but image_size only {image_size}.")
-            own = replace(own, image_size=image_size, crop_size=crop_size)
-        elif image_size:
-            own = replace(own, image_size=image_size, crop_size=image_size, filter="sharp")
-        return cls(model, own, bfloat16=precision == "bfloat16")
+        own, stated = (
+            _sized(inputs, image_size, crop_size) for inputs in (model.inputs, model.stated_inputs)
+        )
+        return cls(model, own, precision == "bfloat16", None if stated == own else stated)
 
     @property
     def fingerprint(self) -> str:
-        """All that decides an image's vector. The device is not part of it."""
+        """All that decides a stored image's vector. The device is not part of it."""
         size, crop, kind, mean, std = astuple(self.inputs)
         levels = [round(value, 4) for value in (*mean, *std)]
         parts = (_VERSION, self.model.fingerprint, size, crop, kind, levels)
         return digest((*parts, "bfloat16") if self.bfloat16 else parts)
+
+    @property
+    def photo_filter(self) -> str:
+        return self.inputs.filter.replace("sharp", "bicubic")
 
     @property
     def keeps_aspect(self) -> bool:
@@ -78,7 +80,10 @@ class FrozenBackbone:
         own = None if isinstance(dataset, Dataset) else load_manifest(dataset, root).image_size
         keep = isinstance(dataset, Dataset) or (own is not None and own <= SMALL_IMAGES)
         if not keep:
-            loading |= {"image_size": self.inputs.image_size, "keep_aspect": self.keeps_aspect}
+            side = (self.stated or self.inputs).image_size
+            loading |= {"image_size": side, "keep_aspect": self.keeps_aspect}
+            if (stored_as := (self.inputs.image_size, self.photo_filter)) != (side, "bicubic"):
+                loading["stored_as"] = stored_as
         data = load_dataset(dataset, root, **loading)
         if data.is_embeddings:
             raise InputError(
@@ -88,8 +93,12 @@ class FrozenBackbone:
         return data
 
     def fingerprint_of(self, images: Dataset) -> str:
-        """That of `embedded(images)`, without computing anything."""
-        return digest((images.fingerprint, self.fingerprint))
+        """That of `embedded(images)`, without computing anything. See `as_identity`."""
+        stated = replace(self, inputs=self.stated or self.inputs)
+        name = digest((images.fingerprint, stated.fingerprint))
+        if self.stated or images.stored_as:
+            return f"{name}+{digest((self.fingerprint, images.stored_as))}"
+        return name
 
     def embedded(self, images: Dataset, device: torch.device) -> Dataset:
         """The data set with vectors in place of its images. Only what is not cached is computed."""
@@ -99,7 +108,8 @@ class FrozenBackbone:
             about = {"dataset": images.ref.name, "split": name, "backbone": self.model.name}
             about["pixels"] = str(self.inputs.crop_size)
             about["precision"] = "bfloat16" if self.bfloat16 else "float32"
-            key = digest((fingerprint, name, self.fingerprint))
+            about["device"] = device.type
+            key = digest((fingerprint, name, self.fingerprint, *(images.stored_as or ())))
             return stored_embeddings(split, key, about, start)
 
         def own_val() -> tuple[Split, str]:
@@ -158,15 +168,39 @@ class FrozenBackbone:
         """From uint8 (n, h, w, 3) on the CPU to the network's input."""
         size, crop, kind, mean, std = astuple(self.inputs)
         images = stored.permute(0, 3, 1, 2)
-        if kind != "sharp" and images.shape[2:] != (size, size):
+        if kind in ("bicubic", "bilinear") and images.shape[2:] != (size, size):
             # Only the CPU resizes bytes, and so rounds as Pillow does. Networks notice that.
             images = interpolate(images, size, mode=kind, antialias=True)
+        elif kind != "sharp" and images.shape[2:] != (size, size):  # torch lacks the other filters
+            each = (decode(Sample(image, "", None), size, filter=kind) for image in stored.numpy())
+            pixels = torch.frombuffer(bytearray().join(each), dtype=torch.uint8)
+            images = pixels.view(-1, size, size, 3).permute(0, 3, 1, 2)
         images = resized(images.to(device).float(), size)
         edge = round((size - crop) / 2)
         images = images[:, :, edge : edge + crop, edge : edge + crop]
         mean, std = (images.new_tensor(values).view(3, 1, 1) for values in (mean, std))
         prepared: Tensor = (images - mean) / std
         return prepared.contiguous(memory_format=torch.channels_last)
+
+
+def as_identity(fingerprint: str) -> tuple[str, dict[str, str]]:
+    """A fingerprint as a run's `data`, and a setting where the resizing was once another.
+
+    A run that was finished back then has the same `data`, so it is found, and flagged as outdated.
+    """
+    data, _, resizing = fingerprint.partition("+")
+    return data, {"resizing": resizing} if resizing else {}
+
+
+def _sized(own: Inputs, image_size: int | None, crop_size: int | None) -> Inputs:
+    if crop_size:
+        image_size = image_size or crop_size * own.image_size // own.crop_size
+        if crop_size > image_size:
+            raise InputError(f"crop_size is {crop_size}, but image_size only {image_size}.")
+        return replace(own, image_size=image_size, crop_size=crop_size)
+    if image_size:
+        return replace(own, image_size=image_size, crop_size=image_size, filter="sharp")
+    return own
 
 
 @dataclass(frozen=True)

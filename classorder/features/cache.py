@@ -11,6 +11,7 @@ from ..datasets.store import cache_folder
 from ..errors import InputError, unknown
 from ..files import locked, read_json
 from ..progress import log
+from .store import may_be_tf32
 
 # The cache's folders. All but `python` are rebuilt when they are next needed.
 KINDS = ("images", "embeddings", "served", "python")
@@ -82,6 +83,7 @@ def _about(kind: str, path: Path) -> str:
     done, count = (path / "vectors").stat().st_size // (4 * index["width"]), index["count"]
     part = f"{done:,} of " if done < count else ""
     rounded = " in bfloat16" if index.get("precision") == "bfloat16" else ""
+    rounded += ", in TF32 if made on CUDA" if may_be_tf32(index) else ""
     return (
         f"{part}{count:,} {index['split']} images of "
         f"{index['dataset']}, by {index['backbone']} at {index['pixels']} pixels{rounded}"

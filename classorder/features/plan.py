@@ -114,4 +114,6 @@ def _plan_pretrained(
     if backbone.bfloat16:
         description["precision"] = "bfloat16"
     data = backbone.images(dataset, root, **loading)
+    if data.stored_as or backbone.stated:
+        description["filter"] = inputs.filter
     return Plan(data, proxy, description, lambda _: as_proxy(backbone.embedded(data, device)))

@@ -13,7 +13,7 @@ from ..datasets.dataset import Split
 from ..datasets.store import StoredSplit, cache_folder
 from ..errors import InputError
 from ..files import header, locked, read_json, unwritable, write_json
-from ..progress import log, progress_bar
+from ..progress import log, progress_bar, warn_once
 
 BLOCK = 256  # images: what an interruption can lose
 _INDEX = "index.json"
@@ -43,10 +43,20 @@ def stored_embeddings(
         raise unwritable(entry.parent, error, remedy) from error
     with suppress(OSError):  # `classorder cache` shows when it was last used
         os.utime(entry)
+    if about.get("device") == "cuda" and may_be_tf32(read_json(entry / _INDEX)):
+        warn_once(
+            f"An earlier classorder made the cached embeddings by {about['backbone']}, in TF32 if "
+            "it used a card. 'classorder cache --prune embeddings' has them made again in float32."
+        )
     if not count:
         return Split(np.empty((0, width), np.float32), split.labels)
     file = entry / "vectors"
     return StoredSplit(np.memmap(file, "<f4", "r", shape=(count, width)), split.labels, file)
+
+
+def may_be_tf32(index: Mapping[str, Any]) -> bool:
+    """Entries name their device since float32 on CUDA is no longer rounded to TF32."""
+    return "device" not in index and index.get("precision") != "bfloat16"
 
 
 def _progress(entry: Path) -> tuple[int, int]:
@@ -64,7 +74,8 @@ def _extend(entry: Path, index: dict[str, Any], split: Split, embed: Embed, done
     log.info("Embedding %s%s.", what, f", resuming after {done:,}" if done else "")
     entry.mkdir(exist_ok=True)
     (entry / "vectors").touch()
-    write_json(entry / _INDEX, index)
+    if not done:  # rows of unknown making must not be vouched for
+        write_json(entry / _INDEX, index)
     # Written in place and in order: without locks, two processes write the same bytes.
     with (entry / "vectors").open("r+b") as file, progress_bar("Embedding", count) as advance:
         file.seek(4 * index["width"] * done)

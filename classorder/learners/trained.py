@@ -19,6 +19,7 @@ from ..datasets.load import load_dataset
 from ..datasets.reference import DatasetRef
 from ..distances.matrix import DistanceMatrix
 from ..errors import InputError
+from ..features.backbone import as_identity
 from ..features.training_data import training_data
 from ..files import PathLike
 from ..progress import quietly
@@ -109,7 +110,7 @@ class Trained(Learner):
                 shape = list(small.train.inputs.shape[1:])
                 then = then | {"data": small.fingerprint, "input_shape": shape}
             released = Released(described=described | then, settings=settings)
-        fed = data.fingerprint
+        fed, resizing = as_identity(data.fingerprint)
         if self._values.flip and data.flip and not data.is_embeddings:
             fed += "-mirrored"
         weights = {}
@@ -123,7 +124,7 @@ class Trained(Learner):
             **{key: described[key] for key in ("method", "seed", "phases", "novelty")},
             split=trial.split,
             data=fed,
-            settings=changed_settings(values, self._kind.recipe_type),
+            settings=changed_settings(values, self._kind.recipe_type) | resizing,
             code=self._code,
             revision=1 + len(self._revisions),
             asked=self._asked,

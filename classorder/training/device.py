@@ -114,6 +114,10 @@ def has_bfloat16(device: torch.device) -> bool:
 def tune_for_training(device: torch.device) -> None:
     if device.type == "cuda":
         torch.backends.cudnn.benchmark = True
+        # Torch would round a float32 convolution's inputs to TF32, which keeps 10 bits of 23.
+        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+        # Or they would follow a user's torch.backends.fp32_precision.
+        torch.backends.cudnn.conv.fp32_precision = "ieee"  # type: ignore[attr-defined]
     elif platform.libc_ver()[0] == "glibc":
         # By default glibc hands each step's activations back to the kernel, and the next step
         # pays a page fault for every 4 kB of them.

@@ -10,6 +10,7 @@ from classorder import load_model, run_order
 from classorder.cil import phase as phase_module
 from classorder.cil.registry import METHODS
 from classorder.training.augment import Transform
+from classorder.training.device import tune_for_training
 from classorder.training.feed import Batch, Feed
 from classorder.training.fit import make_optimizer, set_training_mode, step
 
@@ -47,6 +48,7 @@ def second_phase(tmp_path, name, settings):
 
 def move(method, phase, device):
     device, cpu_feed = torch.device(device), phase._feed
+    tune_for_training(device)
     for model in (method, phase.previous):
         model.to(device)
         for name, value in vars(model).items():
@@ -98,11 +100,6 @@ def test_the_meta_check_catches_a_fault(tmp_path, monkeypatch, fault):
 
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-
-
-@pytest.fixture
-def without_tf32(monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
 
 
 def flat(tensors):
@@ -170,7 +167,7 @@ def test_the_run_check_allows_rounding_and_catches_a_fault_in_later_phases(tmp_p
 @needs_cuda
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", METHODS)
-def test_gradients_on_cuda_are_the_cpus(tmp_path, monkeypatch, without_tf32, name):
+def test_gradients_on_cuda_are_the_cpus(tmp_path, monkeypatch, name):
     expected = gradients(tmp_path, monkeypatch, name, "cpu")
     assert_near(gradients(tmp_path, monkeypatch, name, "cuda"), expected, 1e-3)
 
@@ -178,7 +175,7 @@ def test_gradients_on_cuda_are_the_cpus(tmp_path, monkeypatch, without_tf32, nam
 @needs_cuda
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", METHODS)
-def test_later_phases_on_cuda_are_the_cpus(tmp_path, without_tf32, name):
+def test_later_phases_on_cuda_are_the_cpus(tmp_path, name):
     expected = changes(tmp_path / "cpu", name, "cpu")
     assert_near(changes(tmp_path / "cuda", name, "cuda"), expected, 0.05)
 

@@ -189,10 +189,10 @@ def test_distances_refuses_bad_input_and_writes_nothing(line, message):
 def test_cuda_gives_the_statistics_of_the_cpu():
     write_embeddings()
     write_images()
-    # Convolutions on CUDA round to TF32; the accumulation itself is float64 on both.
+    # The network is in float32; the accumulation itself is float64.
     for line, tolerance in (
         ("features --embeddings e.npz --dims 3", 1e-9),
-        (f"{TINY} --epochs 0", 1e-2),
+        (f"{TINY} --epochs 0", 1e-4),
     ):
         for device in "cpu", "cuda":
             run(f"{line} --device {device} --out {device}.npz")

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from simulated_cuda import simulated_cards
 
 from classorder import ClassStatistics, InputError, Order, compute_statistics, load_model, run_order
 from classorder.cli.cil_run import app as cil_run
@@ -126,6 +127,9 @@ def test_an_oblong_photo_is_cut_or_stretched_as_timm_does(oblong_photos, timm_fo
         ("ConvNext", {"size": {"shortest_edge": 384}}),
         ("DeiT", {"size": {"height": 40, "width": 40}, "crop_size": 32}),
         ("ViT", {"size": {"height": 40, "width": 40}}),
+        ("Levit", {"size": {"shortest_edge": 28}, "crop_size": 28}),
+        ("PoolFormer", {"size": {"shortest_edge": 32}, "crop_size": 32, "crop_pct": 0.8}),
+        ("EfficientNet", {"size": {"height": 40, "width": 40}}),
     ],
 )
 def test_an_oblong_photo_is_cut_or_stretched_as_transformers_does(
@@ -140,11 +144,63 @@ def test_an_oblong_photo_is_cut_or_stretched_as_transformers_does(
     assert_same_pictures(seen_by(FrozenBackbone.named("./model"), "test"), theirs)
 
 
-def test_a_loaded_model_cuts_a_photo_as_in_training(oblong_photos, timm_folder):
-    run_order(
-        Order([["a"], ["b"]]), dataset="photos", method="ncm", backbone=timm_folder, out="run"
+@pytest.mark.parametrize("side", [8, 48], ids=["enlarged", "decoded"])
+@pytest.mark.parametrize("filter", ["BILINEAR", "BICUBIC", "NEAREST", "LANCZOS"])
+def test_images_are_resized_by_the_processors_filter(workspace, transformers_folder, filter, side):
+    shutil.copytree(transformers_folder, "model")
+    processor, resample = Path("model/preprocessor_config.json"), Image.Resampling[filter]
+    processor.write_text(json.dumps(json.loads(processor.read_text()) | {"resample": resample}))
+    noise = np.random.default_rng(0).integers(256, size=(4, side, side, 3), dtype=np.uint8)
+    np.savez("n.npz", images=noise, labels=list("abab"), split=["train"] * 2 + ["test"] * 2)
+    Path("n.json").write_text(
+        json.dumps({"classes": ["a", "b"], "root": "n.npz", "image_size": side})
     )
-    stored = FrozenBackbone.named(str(timm_folder)).images("photos", None).train.inputs
+    load_dataset("n.json", image_size=16)  # a bicubic copy in the cache must not be taken for it
+    backbone = FrozenBackbone.named("./model")
+    stored = torch.from_numpy(np.array(backbone.images("n.json", None).train.inputs))
+    ours = 127.5 * (backbone.prepared(stored, CPU).permute(0, 2, 3, 1) + 1)
+    theirs = [Image.fromarray(image).resize((16, 16), resample) for image in noise[:2]]
+    np.testing.assert_allclose(ours, np.array(theirs), atol=1.01)
+
+
+@pytest.mark.parametrize("library", ["timm", "transformers"])
+def test_a_card_embeds_in_float32_as_the_cpu_does(images, request, library):
+    folder = request.getfixturevalue(f"{library}_folder")
+    expected = embeddings(folder)
+    shutil.rmtree("cache/embeddings")
+    with simulated_cards():
+        run(method="ncm", backbone=folder, device="cuda:1")
+    np.testing.assert_allclose(embeddings(folder), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("family", ["CLIP", "Siglip"])
+def test_a_fine_tuned_vision_tower_gives_what_its_classifier_reads(images, family):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 12, "intermediate_size": 16, "num_attention_heads": 2}
+    sizes |= {"num_hidden_layers": 1, "image_size": 16, "patch_size": 4}
+    config = getattr(transformers, f"{family}Config")(vision_config=sizes)
+    model = getattr(transformers, f"{family}ForImageClassification")(config).eval()
+    model.save_pretrained("tuned")
+    processor = transformers.CLIPImageProcessor(size={"shortest_edge": 16}, crop_size=16)
+    both = {"image_processor": processor.to_dict(), "processor_class": f"{family}Processor"}
+    Path("tuned/processor_config.json").write_text(json.dumps(both))
+    model.classifier = torch.nn.Identity()
+    inputs = processor([Image.fromarray(image) for image in images[:80]], return_tensors="pt")
+    np.testing.assert_allclose(embeddings("./tuned"), model(**inputs).logits.detach(), atol=0.01)
+    assert embeddings("./tuned", image_size=24).shape == (80, 12)
+
+
+def test_an_older_name_of_timms_is_the_model_that_timm_maps_it_to():
+    pytest.importorskip("timm")
+    model = FrozenBackbone.named("vit_base_patch16_224_in21k").model
+    assert model.name == "vit_base_patch16_224.augreg_in21k"
+
+
+@pytest.mark.parametrize("library", ["timm", "transformers"])
+def test_a_loaded_model_cuts_a_photo_as_in_training(oblong_photos, request, library):
+    folder = request.getfixturevalue(f"{library}_folder")
+    run_order(Order([["a"], ["b"]]), dataset="photos", method="ncm", backbone=folder, out="run")
+    stored = FrozenBackbone.named(str(folder)).images("photos", None).train.inputs
     model = load_model("run", device="cpu")
     again = [model._pixels(file).tobytes() for file in oblong_photos["train"]]
     assert sorted(again) == sorted(image.tobytes() for image in stored)
@@ -317,6 +373,12 @@ def pickled(folder):
     (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
 
 
+def blue_first(folder):
+    from transformers import MobileViTImageProcessor
+
+    MobileViTImageProcessor().save_pretrained(folder)
+
+
 def configured(**keys):
     def edit(folder):
         config = json.loads((folder / "config.json").read_text())
@@ -334,6 +396,7 @@ def configured(**keys):
         ("transformers", configured(num_hidden_layers=2), "its weights lack"),
         ("transformers", configured(model_type="newer"), "cannot serve as an image backbone"),
         ("transformers", lambda f: (f / "preprocessor_config.json").unlink(), "image processor"),
+        ("transformers", blue_first, "does more than resize"),
         ("timm", configured(model_args={"checkpoint_path": "x.pth"}), "could not build"),
         ("timm", lambda f: (f / "model.safetensors").write_text("cut"), "could not build"),
         ("timm", lambda f: (f / "config.json").unlink(), "has no config.json"),

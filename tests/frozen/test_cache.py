@@ -3,12 +3,17 @@ import os
 import shutil
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
+import torch
+from simulated_cuda import simulated_cards
 
 from classorder import Order, run_order
 from classorder.datasets.dataset import Split
+from classorder.features import store
+from classorder.features.backbone import FrozenBackbone
 from classorder.features.cache import cache_entries
 from classorder.features.store import stored_embeddings
 from classorder.files import locked
@@ -23,7 +28,9 @@ def filled(images, timm_folder, monkeypatch):
 
     def run():
         order = Order.load("order.json")
-        return run_order(order, dataset="images.json", method="ncm", backbone=timm_folder)
+        return run_order(
+            order, dataset="images.json", method="ncm", backbone=timm_folder, device="cpu"
+        )
 
     run()
     return run
@@ -65,7 +72,24 @@ def test_stored_embeddings_are_read_and_never_computed_again(tmp_path, monkeypat
     images = Split(np.zeros((3, 8, 8, 3)), np.arange(3))
     split = stored_embeddings(images, "a" * 32, {}, start=pytest.fail)
     assert split.read(np.arange(3)).tolist() == [[0, 0.5], [1, 1.5], [2, 2.5]]
-    assert cache_entries()[0].about == "3 training images of toy, by net at 8 pixels"
+    about = "3 training images of toy, by net at 8 pixels, in TF32 if made on CUDA"
+    assert cache_entries()[0].about == about
+
+
+def test_rows_that_may_be_tf32_are_never_recorded_as_float32(
+    filled, classorder, caplog, timm_folder
+):
+    assert "TF32" not in classorder("cache").stdout
+    vectors = max(Path("cache").rglob("vectors"), key=lambda path: path.stat().st_size)
+    index = json.loads((vectors.parent / "index.json").read_text())
+    assert index.pop("device") == "cpu"
+    (vectors.parent / "index.json").write_text(json.dumps(index))
+    os.truncate(vectors, 32 * 64 * 4)
+    backbone = FrozenBackbone.named(str(timm_folder))
+    with simulated_cards(), patch.object(store, "BLOCK", 16):
+        backbone.embedded(backbone.images("images.json", None), torch.device("cuda:1"))
+    assert vectors.stat().st_size == 80 * 64 * 4
+    assert classorder("cache").stdout.count("TF32") == caplog.text.count("TF32") == 1
 
 
 def test_stored_predictions_are_read():

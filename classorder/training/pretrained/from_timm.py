@@ -29,6 +29,7 @@ class TimmModel(Pretrained):
     @classmethod
     def named(cls, name: str) -> Self:
         timm = _timm()
+        name = timm.models.get_deprecated_models().get(name) or name
         architecture = name.partition(".")[0]
         try:
             config = timm.models.get_pretrained_cfg(name) if timm.is_model(name) else None

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
 import torch
 from torch import nn
@@ -18,8 +17,7 @@ class Inputs:
 
     image_size: int
     crop_size: int
-    # Pillow's filters, or torch's own bicubic, which is a little sharper.
-    filter: Literal["bicubic", "bilinear", "sharp"]
+    filter: str  # one of Pillow's, or "sharp": torch's own bicubic, which is a little sharper
     mean: tuple[float, ...]  # of each channel, from 0 to 255
     std: tuple[float, ...]
 
@@ -35,6 +33,11 @@ class Pretrained(ABC):
     @abstractmethod
     def inputs(self) -> Inputs:
         """As the weights were meant to be tested."""
+
+    @property
+    def stated_inputs(self) -> Inputs:
+        """As its settings read, where its library then does otherwise. Runs are named by these."""
+        return self.inputs
 
     @property
     @abstractmethod
