@@ -23,9 +23,11 @@ demo: install
 test: install
 	$(BIN)/pytest --numprocesses 2
 
-test-gpu: install
-	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'no CUDA device'"
-	$(BIN)/pytest -m gpu
+# The GPU targets install nothing, since a compute node seldom reaches a package index.
+GPU_PYTHON ?= $(or $(wildcard $(BIN)/python),$(PYTHON))
+test-gpu:
+	$(GPU_PYTHON) -c "import torch; assert torch.cuda.is_available(), 'no CUDA device'"
+	$(GPU_PYTHON) -P -m pytest -m gpu $$(grep -rl --include='*.py' mark.gpu tests)
 
 # mypy and import-linter need cli/ inside the package, where the wheel puts it.
 lint: install
@@ -92,13 +94,6 @@ bench: .venv-peers/.installed
 		OMP_NUM_THREADS=1 $(BIN)/python benchmarks/frozen.py $$part --root "$(DATA)" || exit; done
 	$(<D)/bin/python benchmarks/training.py --root "$(DATA)"
 
-# One piece a call. The accuracy pieces stop after nine minutes, and go on when called again.
-PIECE ?= resnet
-bench-gpu: install
+bench-gpu:
 	test -n "$(DATA)" || { echo "Set DATA: see docs/speed.md"; exit 2; }
-	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'no CUDA device'"
-ifneq ($(filter cifar100-%,$(PIECE)),)
-	$(BIN)/python benchmarks/accuracy.py $(PIECE) --root "$(DATA)" --minutes 9
-else
-	$(BIN)/python benchmarks/training.py --parts $(PIECE) --root "$(DATA)" --device cuda --steps 380 --rounds 3
-endif
+	$(GPU_PYTHON) benchmarks/gpu.py --root "$(DATA)"

@@ -2,17 +2,15 @@
 
     python benchmarks/training.py --root DATA [--parts resnet avalanche scaling start-up]
 
-`avalanche` needs the environment of `make test-peers`. `sharing` is for a GPU.
+`avalanche` needs the environment of `make test-peers`. For a GPU, see gpu.py.
 """
 
 import argparse
-import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from itertools import islice, product
 from pathlib import Path
@@ -142,8 +140,13 @@ def our_speeds(options, settings, barrier=None):
         }
 
 
-def with_ratios(jobs, options):
-    """These jobs' rows, then the DataLoader's at its best worker count."""
+def resnet(options):
+    """Our loop in each precision and mode, then the DataLoader at its best worker count."""
+    precisions = ["bfloat16"] * has_bfloat16(choose_device(options.device)) + ["float32"]
+    jobs = {}
+    for precision, mode in product(precisions, ("eager", "compiled")):
+        settings = {"precision": precision, "compile": mode == "compiled"}
+        jobs[f"classorder, {precision}, {mode}"] = our_speeds, options, settings
     counts = [count for count in (0, 1, 2, 4, 8, 16) if count <= os.cpu_count()]
     loaders = {f"DataLoader, {n} workers": (loader_speeds, options, n) for n in counts}
     names = [*jobs, *loaders]
@@ -153,35 +156,6 @@ def with_ratios(jobs, options):
     return [
         row | {"ratio": row["images/s"] / best["images/s"]} for row in [*rows[: len(jobs)], best]
     ]
-
-
-def resnet(options):
-    device, jobs = choose_device(options.device), {}
-    modes = {"eager": False, "compiled": True}
-    modes |= {"CUDA graphs": "graphs"} if device.type == "cuda" else {}
-    precisions = {"bfloat16": "auto"} if has_bfloat16(device) else {}
-    precisions |= {"float32": "float32"} if device.type != "cuda" or not precisions else {}
-    for precision, mode in product(precisions, modes):
-        settings = {"precision": precisions[precision], "compile": modes[mode]}
-        jobs[f"classorder, {precision}, {mode}"] = our_speeds, options, settings
-    return with_ratios(jobs, options)
-
-
-def shared_speed(options, barrier):
-    return next(our_speeds(options, {"compile": "graphs"}, barrier))["images/s"]
-
-
-def sharing(options):
-    """Several runs at once on one device, as `study --workers` places them."""
-    rows, context = [], multiprocessing.get_context("spawn")
-    baseline = with_ratios({}, options)[0]["images/s"]
-    for count in (2, 4):
-        with context.Manager() as manager, ProcessPoolExecutor(count, context) as pool:
-            barrier = manager.Barrier(count)
-            jobs = [pool.submit(shared_speed, options, barrier) for _ in range(count)]
-            total = sum(job.result() for job in jobs)
-        rows.append({"runs at once": count, "images/s in all": total, "ratio": total / baseline})
-    return rows
 
 
 # The whole run: cifar25 in five phases, with a memory of 500 and distillation.
@@ -298,14 +272,13 @@ PARTS = {
     "avalanche": avalanche,
     "scaling": scaling,
     "start-up": start_up,
-    "sharing": sharing,
 }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--root", type=Path, required=True, help="the folder of CIFAR-100")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS)[:-1])
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--steps", type=int, default=10, help="of ResNet-32 a round, up to 380")
     parser.add_argument("--rounds", type=int, default=7, help="the median counts")
