@@ -33,13 +33,16 @@ def check_dimensions(count: int, source: object) -> None:
         )
 
 
-def check_solve(side: int, needed: int, source: object) -> None:
-    """A closed-form learner that solves matrices of this `side`, and holds `needed` bytes."""
+def check_solved(side: int, source: object) -> None:
     if side > MAX_SOLVED:
         raise InputError(
             f"{source}: would solve a matrix of {side:,} by {side:,}, and the limit is "
             f"{MAX_SOLVED:,}. Pool the features, or use ncm, or ridge with a width."
         )
+
+
+def check_memory(needed: int, source: object) -> None:
+    """For the bytes that a closed-form learner is about to take."""
     if needed > (free := psutil.virtual_memory().available):
         raise InputError(
             f"{source}: needs about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is "

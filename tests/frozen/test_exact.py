@@ -2,6 +2,7 @@ import json
 import re
 from dataclasses import replace
 from functools import cache
+from types import SimpleNamespace
 
 import formulas
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 from formulas import blobs
 from toys import order_of
 
-from classorder import Constraints, Order, run_order
+from classorder import Constraints, InputError, Order, run_order
 from classorder.learners.frozen.learner import Frozen
 from classorder.learners.predictions import Predictions
 from classorder.learners.trained import Trained
@@ -158,6 +159,14 @@ def test_it_says_when_every_order_is_alike(options, sizes):
 def test_no_error_in_training_is_not_taken_for_identical():
     data = replace(blobs(4, spread=0.001), test=blobs(4, spread=2).test, fingerprint="hard test")
     assert not search_of(data, (2, 2)).extremes(0).identical
+
+
+def test_a_search_that_the_memory_cannot_hold_is_refused(monkeypatch):
+    search = search_of(blobs(4, 5000, width=100), (2, 2))
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=15e6))
+    assert len(search.shuffles(2, 0, 0)) == 2
+    with pytest.raises(InputError, match="The exact search: needs about"):
+        search.extremes(0)
 
 
 def test_other_learners_have_no_exact_search():

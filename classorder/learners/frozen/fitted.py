@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ...cil.curriculum import Curriculum
 from ...datasets.dataset import Dataset
-from ...limits import check_solve
+from ...limits import check_memory, check_solved
 from .classifier import Classifier, PerClass, Scores, Settings
 
 KEPT = 2  # a learner and its baseline
@@ -64,8 +64,11 @@ def fitted(
     data = embeddings()
     tested = [np.flatnonzero(data.test.labels == label) for label in ids.values()]
     classifier = kind(settings, data.train, [rows_of[name] for name in ids], seed)
-    held = classifier.numbers_held + len(ids) * sum(map(len, tested))  # and the scores, twice
-    check_solve(classifier.side, 8 * held, f"{kind.__name__.lower()} on {data.ref.name}")
+    source, queries = f"{kind.__name__.lower()} on {data.ref.name}", sum(map(len, tested))
+    check_solved(classifier.side, source)
+    check_memory(
+        8 * classifier.numbers_held + queries * (8 * len(ids) + 4 * classifier.width), source
+    )
     fit = Fitted(
         classes=tuple(ids),
         classifier=classifier,

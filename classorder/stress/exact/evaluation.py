@@ -9,6 +9,7 @@ import numpy as np
 from ...learners.frozen.classifier import PerClass, Scores
 from ...learners.frozen.fitted import Fitted
 from ...learners.frozen.penalty import MOST_FEATURES
+from ...limits import check_memory
 from ...orders.objectives import Floats, Ints
 from ...progress import progress_bar
 from .rivals import Loss, Rivals, losses
@@ -26,6 +27,12 @@ class Evaluation:
     fit: Fitted
     loss: Loss
     on_test: bool
+
+    def __post_init__(self) -> None:
+        if not self.on_test:
+            classifier = self.fit.classifier
+            samples = min(sum(classifier.counts), SCORES_AT_ONCE // len(classifier.counts))
+            check_memory(12 * samples * classifier.width, "The exact search")  # in both precisions
 
     @property
     def is_per_class(self) -> bool:
