@@ -1,25 +1,43 @@
 """How often each claim of the report is false, and how often a real effect is found.
 
     python benchmarks/calibration.py [--studies 10000] [--out calibration.csv]
+    python benchmarks/calibration.py --stress 200 [--only ncm]
 
 A run is its order's effect + its seed's luck + noise with a standard deviation of one point. Each
 method has luck and order effects of its own, beside those that all share. The simulation calls the
 report's own functions, on all the studies of a design at once. It fails if any rate of false
 claims is above 5% by more than sampling error.
+
+--stress runs so many whole stress tests of each built-in kind of learner instead, on pure noise,
+and a quarter as many where the order does matter.
 """
 
 import argparse
+import logging
+import os
 import sys
+import tempfile
 from dataclasses import dataclass, replace
 from itertools import product
+from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
+from classorder import stress_test
+from classorder.learners.learner import Trial
+from classorder.learners.outcome import Outcome
 from classorder.results import intervals, plans, statistics
 from classorder.results.estimates import comparable
 from classorder.results.intervals import ALPHA, Runs
+from classorder.stress.finding import Finding, Group
+from classorder.stress.intervals import Sample, difference_interval, level_of, verdict_of
+from classorder.stress.question import Question
+from classorder.stress.runner import Part, Run, Subject
+from classorder.stress.search import Searched
 
 ORDERS, SEEDS, LUCK, ORDER_EFFECTS = (3, 5, 8, 20), (1, 2, 3, 5), (0, 0.5, 2), (0, 1)
 EFFECT = 2.0  # points
@@ -210,11 +228,152 @@ def bootstrap(studies, images, classes=20):
     return 100 * false / studies, 100 * found / studies
 
 
+def verdicts_over_images(studies, images, classes, right, looks=1):
+    """How often "matters" is said of two orders that are equally good, in percent.
+
+    Of two phases, only the first differs, and each order has there the classes that the other
+    lacks. An image is right with the chance `right`. Each look has new orders' results.
+    """
+    rng, false = np.random.default_rng(0), 0
+
+    def order(first):
+        shares = 50 * (rng.random((classes // 2, images)) < right) / (classes // 2 * images)
+        return Sample([shares.sum()], [(1, dict(enumerate(shares, first)))])
+
+    for _ in range(studies):
+        levels = map(level_of, range(1, looks + 1))
+        spreads = (difference_interval(order(0), order(classes), level) for level in levels)
+        false += "matters" in map(verdict_of, spreads)
+    return 100 * false / studies
+
+
+def verdict_on_a_script(rng, luck, noise, shuffles=3, effect=0):
+    """The test images' luck goes with the order, whatever the seed. No search is needed: it has
+    other images. With an `effect`, it is the deviation of shuffles, and a sixth of the spread."""
+    question = Question(None, ("a", "b"), (1, 1))
+    trial = Trial(question.shuffle(0), 0)
+
+    def group(family, levels):
+        values = 50 + np.array(levels) + rng.normal(0, noise, len(levels))
+        outcomes = [Outcome(phases=trial.order.phases, accuracy=[value]) for value in values]
+        job = SimpleNamespace(name="script", folder=Path("nowhere"))
+        return Group(family, family, [Run(trial, False, [Part("", job, one)]) for one in outcomes])
+
+    best = 3 * effect + rng.normal(0, luck)  # at its hardest: the worst has the opposite luck
+    return Finding(
+        subject=Subject("script", SimpleNamespace(has_val=True)),
+        question=question,
+        searched=Searched(None, []),
+        worst=group("worst", [-best] * 3),
+        best=group("best", [best] * 3),
+        shuffles=group("random", rng.normal(0, np.hypot(luck, effect), shuffles)),
+        given=[],
+        look=1,
+    ).verdict
+
+
+SCRIPTS = {
+    "script with seed noise": {"luck": 0, "noise": 1},
+    "seedless script": {"luck": 1, "noise": 0},
+    "seedless script, 20 shuffles": {"luck": 1, "noise": 0, "shuffles": 20},
+    "script whose seed moves it by 1e-4": {"luck": 1, "noise": 1e-4},
+    "seedless script, differences of 1e-6": {"luck": 1e-6, "noise": 0},
+}
+# Its interval is over seeds, and says so. Nothing that it reports tells the images' luck.
+UNCOVERED = {"script with as much luck from its test images as from seeds": {"luck": 1, "noise": 1}}
+HEAD = {"epochs": 3, "lr": 0.1, "memory": 400}
+LEARNERS = {
+    "ncm, 2 test images a class": {"method": "ncm", "images": 2},
+    "ncm, 50": {"method": "ncm", "images": 50},
+    "ridge, 2": {"method": "ridge", "images": 2},
+    "ridge, 50": {"method": "ridge", "images": 50},
+    "ranpac, 2": {"method": "ranpac", "images": 2, "settings": {"width": 200}},
+    "ranpac, 50": {"method": "ranpac", "images": 50, "settings": {"width": 200}},
+    "trained, 2": {"method": "replay", "images": 2, "settings": HEAD, "runs": 2},
+    "trained, 50": {"method": "replay", "images": 50, "settings": HEAD, "runs": 2},
+}
+
+
+def on_embeddings(seed, real, images, **learner):
+    """Eight classes. Where the effect is real, half lie apart and the rest are noise."""
+    rng, labels = np.random.default_rng(seed), np.repeat(np.arange(8), 20 + images)
+    features = (
+        rng.normal(size=(len(labels), 8)) + 4 * real * np.eye(8)[labels] * (labels < 4)[:, None]
+    )
+    split = np.tile(["train"] * 20 + ["test"] * images, 8)
+    np.savez("data.npz", features=features, labels=labels, split=split)
+    return stress_test(dataset="data.npz", per_phase=2, seed=seed, shuffles=3, **learner)
+
+
+def share_that_matters(tests, real, learner):
+    found, home = 0, Path.cwd()
+    for seed in range(tests):
+        with tempfile.TemporaryDirectory() as folder:
+            os.chdir(folder)
+            found += on_embeddings(seed, real, **learner)["verdict"] == "matters"
+            os.chdir(home)
+    return 100 * found / tests
+
+
+def stress_tests(tests, only):
+    logging.disable()
+    print('| learner | false "matters" | power |\n| --- | ---: | ---: |')
+    limit, over = most_by_chance(tests, len(LEARNERS)), []
+    for name, learner in LEARNERS.items():
+        if only in name:
+            with mock.patch("classorder.stressing.write_stress_report"):  # most of a test's time
+                false = share_that_matters(tests, False, learner)
+                power = share_that_matters(tests // 4, True, learner)
+            print(f"| {name} | {false:.1f} | {power:.0f} |", flush=True)
+            over += [name] * bool(false > limit)
+    if over:
+        sys.exit(f"Above the {limit:.1f}% that sampling error allows: {'; '.join(over)}")
+
+
+def scripts(studies):
+    """For each kind, the percent of "matters" where it is false, and where it is true."""
+    rng = np.random.default_rng(0)
+
+    def share(**kind):
+        return 100 * np.mean(
+            [verdict_on_a_script(rng, **kind) == "matters" for _ in range(studies)]
+        )
+
+    return {
+        k: (share(**kind), share(**kind, effect=2)) for k, kind in (SCRIPTS | UNCOVERED).items()
+    }
+
+
+def stress_verdicts(studies):
+    found = scripts(studies)
+    for name, (false, power) in found.items():
+        print(f"| {name} | {false:.1f} | {power:.0f} |", flush=True)
+    if max(found[name][0] for name in SCRIPTS) > most_by_chance(studies, len(SCRIPTS)):
+        sys.exit("A script's verdict is false too often.")
+    few_images(studies)
+
+
+def few_images(studies):
+    designs = list(product((1, 2, 5, 50), (2, 6, 20), (0.1, 0.5, 0.9)))
+    for looks in 1, 3:
+        false = max(verdicts_over_images(studies, *design, looks) for design in designs)
+        print(
+            f'"Matters" over 1 to 50 test images a class, {looks} looks: at most {false:.1f}% false'
+        )
+        if false > most_by_chance(studies, len(designs)):
+            sys.exit("The interval over test images makes too many false claims.")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--studies", type=int, default=10_000)
     parser.add_argument("--out", help="a CSV file for every design's rates")
+    parser.add_argument("--stress", type=int, metavar="TESTS")
+    parser.add_argument("--only", default="", help="a part of the names of the learners to stress")
     options = parser.parse_args()
+    if options.stress:
+        return stress_tests(options.stress, options.only)
+    stress_verdicts(options.studies // 10)
     table = simulate(options.studies)
     if options.out:
         table.round(2).to_csv(options.out, index=False)

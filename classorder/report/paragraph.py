@@ -6,8 +6,8 @@ from itertools import groupby
 from ..results.analysis import Analysis, Pair
 from ..results.estimates import OverOrders
 from .cautions import disagreements
-from .findings import confirmed
 from .headline import LABEL, is_clear_best
+from .stress_verdict import confirmed
 from .table import latex_text
 from .wording import counted, in_words, listed, mix
 
@@ -23,7 +23,7 @@ def paragraph(analyses: Sequence[Analysis], held: Sequence[set[Pair]]) -> str:
         if named:
             for own, pairs in shown:
                 where = f"On {own.evidence.title}:" if len(shown) > 1 else ""
-                sentences += [where, *confirmed(own), *_named(own, pairs)]
+                sentences += [where, *confirmed(own.evidence.confirmed), *_named(own, pairs)]
         else:
             sentences += _tallied(shown)
         if _words(sentences) <= MOST_WORDS:
@@ -46,10 +46,10 @@ def _words(sentences: Sequence[str]) -> int:
 def _design(analyses: Sequence[Analysis], named: bool) -> Iterator[str]:
     methods = counted(len({method for own in analyses for method in own.levels}), "method")
     mixes, seeds = {mix(own.evidence) for own in analyses}, {_seeds(own) for own in analyses}
-    if len(mixes) == 1 and (named or len(next(iter(mixes)).split()) < 30):
+    counts = [level.mean.count for own in analyses for level in own.levels.values()]
+    if len(mixes) == len(set(counts)) == 1 and (named or len(next(iter(mixes)).split()) < 30):
         orders = mixes.pop()
     else:
-        counts = [max(level.mean.count for level in own.levels.values()) for own in analyses]
         orders = f"{_range(counts)} class orders"
     if len(seeds) > 1:
         counts = [count for own in analyses for count in _seed_counts(own)]
@@ -167,11 +167,14 @@ def _tallied(shown: Sequence[tuple[Analysis, set[Pair]]]) -> Iterator[str]:
     elif not shown[0][0].baselines:
         clear = sum(is_clear_best(own, held) for own, held in shown)
         yield f"In {measure}, one method leads every other in {clear} of {len(shown)} settings."
-    if stressed := [found for own, _ in shown for found in own.evidence.confirmed]:
+    if stressed := [found for own, _ in shown for found in own.evidence.confirmed if found.verdict]:
         matters = sum(found.verdict == "matters" for found in stressed)
+        failed = sum(bool(found.lowest) for found in stressed)
         yield (
-            "A search for each method's worst and best order, confirmed on new runs, shows that "
-            f"the order matters for {matters} of {len(stressed)}."
+            "A search for each method's worst and best order, tested on new runs, shows that "
+            f"the order matters for {matters} of {len(stressed)}"
+            + f"; it failed to find the worst for {failed}" * bool(failed)
+            + "."
         )
 
 

@@ -49,26 +49,20 @@ def stress_figure(finding: Finding, insight: Insight | None) -> Figure:
     axes.grid(axis="x", color="0.92")
     axes.set_axisbelow(True)
     axes.margins(x=0.06)
-    if not finding.deterministic:
-        _legend(figure, finding, bool(known))
+    _legend(figure, finding, bool(known) and not finding.deterministic)
     return figure
 
 
 def _confirmed(axes: Axes, row: int, finding: Finding, group: Group) -> None:
     colour, values, interval = COLOURS[group.family], finding.values(group), finding.interval(group)
-    assert interval and interval.low is not None and interval.high is not None
+    assert interval
     if len(values) > MOST_DOTS and np.ptp(values) > 1e-6:
         _histogram(axes, row, values, color="0.72", fill=True)
     else:
         axes.plot(values, np.full(len(values), row), "o", color=colour, markersize=5, zorder=3)
-    axes.plot(
-        [interval.low, interval.high],
-        [row, row],
-        color=colour,
-        alpha=0.25,
-        lw=9,
-        solid_capstyle="butt",
-    )
+    if interval.low is not None and interval.high is not None:
+        ends = [interval.low, interval.high]
+        axes.plot(ends, [row, row], color=colour, alpha=0.25, lw=9, solid_capstyle="butt")
     axes.plot(interval.mean, row, "|", color=colour, markersize=13, markeredgewidth=1.6)
     text = number(interval.mean, signed=finding.question.gain)
     axes.text(interval.mean, row - 0.27, text, color=colour, ha="center", weight="bold", size=9)
@@ -93,12 +87,11 @@ def _known(axes: Axes, row: int, prediction: Prediction, computed: bool) -> None
 
 def _legend(figure: Figure, finding: Finding, has_known: bool) -> None:
     grey = COLOURS["random"]
-    entries = {
-        "a test run": Line2D([], [], color=grey, marker="o", markersize=5, linestyle=""),
-        f"{percent(finding.level)} interval of the mean": Line2D(
+    entries = {"a test run": Line2D([], [], color=grey, marker="o", markersize=5, linestyle="")}
+    if not finding.seedless:
+        entries[f"{percent(finding.level)} interval of the mean"] = Line2D(
             [], [], color=grey, alpha=0.25, linewidth=9, solid_capstyle="butt"
-        ),
-    }
+        )
     if has_known:
         entries["predicted, not trained"] = Line2D(
             [], [], color=PREDICTED, marker="D", markerfacecolor="white", markersize=5, ls=":"

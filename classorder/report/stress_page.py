@@ -52,8 +52,8 @@ def _chapter(finding: Finding, manifest: Manifest) -> _Chapter:
             f"{ease}. That is the spread which remains with each class held at its mean accuracy, "
             "as a learner that never forgets would show it."
         )
-    # Where no spread is shown, there is nothing to explain.
-    explained = insight if finding.verdict == "matters" else None
+    # Where no spread is shown, or the worst order is not bad, there is nothing to explain.
+    explained = insight if finding.verdict == "matters" and not finding.lowest else None
     if explained:
         why.append(
             "The tables come from a model of this learner, on which no confirmed figure depends. "

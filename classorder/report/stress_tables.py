@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from ..results.record import Interval
 from ..stress.finding import Finding, Group
 from ..stress.insight import Insight
+from .stress_verdict import OVER
 from .stress_words import bounds, number, percent, quantity, side_measure
 from .table import Table
 
-_NAMES = {"worst": "Worst found", "best": "Best found", "random": "Shuffles"}
+_NAMES = {"worst": "Search's worst", "best": "Search's best", "random": "Shuffles"}
 
 
 def group_name(group: Group) -> str:
@@ -24,7 +25,7 @@ def confirmed_table(finding: Finding) -> Table:
 
     def cell(interval: Interval | None, signed: bool) -> str:
         assert interval is not None
-        within = not finding.deterministic and bounds(interval, signed=signed)
+        within = bounds(interval, signed=signed)
         return number(interval.mean, signed=signed) + (f" ({within})" if within else "")
 
     rows = [
@@ -39,13 +40,11 @@ def confirmed_table(finding: Finding) -> Table:
         ]
         for group in in_turn(finding)
     ]
-    note, counted = f"Means, with {percent(finding.level)} intervals.", "runs"
+    note, counted = "Means.", "orders" if finding.deterministic else "runs"
+    if finding.over:
+        note = f"Means, with {percent(finding.level)} intervals {OVER[finding.over]}."
     if finding.deterministic:
-        ran = len(finding.shuffles.runs)
-        note, counted = (
-            f"Exact for these test images. The last column has {ran} shuffles.",
-            "orders",
-        )
+        note += f" The last column has {len(finding.shuffles.runs)} shuffles."
     return Table(
         "Confirmed on the test split",
         f"{note} Against shuffles, positive is better.",

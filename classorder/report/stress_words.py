@@ -3,6 +3,7 @@
 from ..results.record import Interval
 from ..stress.finding import Finding
 from ..stress.insight import Insight
+from .stress_verdict import NO_INTERVAL, OVER, what_did_worst
 
 
 def quantity(finding: Finding, measure: str | None = None) -> str:
@@ -27,7 +28,7 @@ def number(value: float, *, signed: bool = False) -> str:
 
 
 def bounds(interval: Interval, *, signed: bool = False) -> str | None:
-    """None where every run gave the same."""
+    """None where there is no interval, or it has no width."""
     if interval.low is None or interval.high is None or interval.low == interval.high:
         return None
     return f"{number(interval.low, signed=signed)} to {number(interval.high, signed=signed)}"
@@ -46,11 +47,7 @@ def headline(finding: Finding) -> list[str]:
         ]
     over = f" over {finding.subject.baseline_label}" if finding.question.gain else ""
     subject, level = f"the {quantity(finding)} of {label}{over}", percent(finding.level)
-    within = f"{level} interval {bounds(spread)}" if bounds(spread) else "the same on every seed"
-    if finding.deterministic:
-        within = "exact for these test images"
-        if finding.verdict != "identical" and (ends := finding.spread_over_images):
-            within += f"; 95% interval over test images {number(ends[0])} to {number(ends[1])}"
+    within = f"{level} interval {OVER[finding.over]} {bounds(spread)}" if finding.over else ""
     if finding.verdict == "identical":
         tried = "" if finding.searched.extremes.identical else " that was tried"
         verdict = f"{subject[0].upper()}{subject[1:]} is identical on every order{tried}."
@@ -59,28 +56,37 @@ def headline(finding: Finding) -> list[str]:
             f"The order matters: {subject} differs by {number(spread.mean)} points between the "
             f"worst and the best order found ({within})."
         )
-    elif finding.deterministic:
+    elif finding.verdict == "reversed":
         verdict = (
-            f"The order is not shown to matter for {subject}: the best order on the training "
-            f"samples, less the worst, is {number(spread.mean)} points ({within})."
+            f"The orders differ, but the wrong way round: {subject} is {number(-spread.mean)} "
+            f"points better on the search's worst order than on its best (the spread's "
+            f"{within})."
         )
     else:
         verdict = (
-            f"The order is not shown to matter for {subject}: the best order found beats the worst "
-            f"by at most {number(spread.high or 0)} points (mean {number(spread.mean)}, {within})."
+            f"The order is not shown to matter for {subject}: the best order found beats the "
+            f"worst by {number(spread.mean)} points ({within or NO_INTERVAL})."
         )
     return [verdict, _worst(finding), _gain_left(finding) or _beside(finding)]
 
 
 def _worst(finding: Finding) -> str:
     worst, best, shuffles = (_value(finding, finding.interval(g)) for g in finding.groups[:3])
-    count = len(finding.values(finding.shuffles))
+    count, signed = len(finding.values(finding.shuffles)), finding.question.gain
     if finding.verdict == "identical":
         return f"It is {worst} on both extremes of the search, and on {count:,} fresh shuffles."
-    interval = finding.interval(finding.worst)
-    within = interval and bounds(interval, signed=finding.question.gain)
     if computed := finding.computed:
         shuffles += f" (from {number(min(computed))} to {number(max(computed))})"
+    if lowest := finding.lowest:
+        ends = bounds(lowest.value, signed=signed)
+        picked = f" ({ends}, allowing for having picked it)" if ends else ""
+        return (
+            f"The search failed: its worst order gives {worst}, its best {best}, and {count:,} "
+            f"fresh shuffles average {shuffles}. The worst value confirmed is "
+            f"{_value(finding, lowest.value)}{picked}, on {what_did_worst(lowest)}."
+        )
+    interval = finding.interval(finding.worst)
+    within = interval and bounds(interval, signed=signed)
     return (
         f"The worst order is at least this bad: {worst}{f' ({within})' if within else ''}, where "
         f"{count:,} fresh shuffles average {shuffles} and the best order reaches {best}."
@@ -95,17 +101,15 @@ def _value(finding: Finding, interval: Interval | None) -> str:
 
 
 def _gain_left(finding: Finding) -> str | None:
-    if not finding.question.gain or (gain := finding.interval(finding.worst)) is None:
+    gain = finding.lowest.value if finding.lowest else finding.interval(finding.worst)
+    if not finding.question.gain or gain is None:
         return None
     label, baseline = finding.subject.label, finding.subject.baseline_label
-    if finding.deterministic:
-        left = "A gain is" if finding.gain_left else "No gain is"
-        return f"{left} left on that order, on these test images."
     if finding.gain_left:
-        return f"A gain is left on that order: at least {number(gain.low or 0)} points."
+        return f"A gain is left there: at least {number(gain.low or 0)} points."
     if (gain.high or 0) < 0:
-        return f"No gain is left on that order: there {baseline} beats {label}."
-    return f"It is not shown that any gain over {baseline} is left on that order."
+        return f"No gain is left: there {baseline} beats {label}."
+    return f"It is not shown that a gain over {baseline} is left on every order that was confirmed."
 
 
 def _beside(finding: Finding) -> str:
@@ -144,14 +148,9 @@ def cautions(finding: Finding) -> list[str]:
             "The search saw test accuracy, since the command has no {split}. Fresh seeds remove "
             "the luck of a run, but the orders may still suit these test images."
         )
-    if finding.deterministic:
-        notes += _exact_cautions(finding)
-    elif finding.verdict == "matters" and finding.spread and not bounds(finding.spread):
-        notes.append(
-            "No seed changed a result. If the learner fixes a seed of its own, the claim holds for "
-            "that seed alone."
-        )
-    if (look := finding.look or 1) > 1 and not finding.deterministic:
+    if finding.verdict not in (None, "identical"):
+        notes += _exact_cautions(finding) if finding.deterministic else _seedless_cautions(finding)
+    if (look := finding.look or 1) > 1:
         notes.append(
             f"This is look {look} at the same question, so the intervals are "
             f"{percent(finding.level)}: all looks together claim falsely at most 5% of the time."
@@ -164,19 +163,30 @@ def cautions(finding: Finding) -> list[str]:
     return notes
 
 
+def _seedless_cautions(finding: Finding) -> list[str]:
+    if not finding.seedless:
+        return []
+    if finding.over:
+        remedy = "So the spread is judged against what shuffles differ by: more --shuffles help"
+    else:
+        remedy = (
+            "A verdict then needs shuffles that differ, and a search on other images than the "
+            "test's ({split})"
+        )
+    return [
+        "The seed changes next to nothing, and no image's result is known, so repeated runs "
+        f"confirm nothing. {remedy}. If the learner has a seed, give it {{seed}}."
+    ]
+
+
 def _exact_cautions(finding: Finding) -> list[str]:
-    notes = ["The learner has no randomness, so the figures are exact for these test images."]
-    if finding.verdict == "matters" and (ends := finding.spread_over_images) and ends[0] <= 0:
-        notes.append("On other test images, the spread is not shown to be above zero.")
-    if finding.verdict in ("matters", "not-shown"):
-        sign, [worst] = finding.question.sign, finding.values(finding.worst)
-        shuffles = finding.values(finding.shuffles)
-        if worse := sum(round(sign * (value - worst), 6) < 0 for value in shuffles):
-            notes.append(
-                f"{worse:,} of the {len(shuffles):,} shuffles are worse than the worst order "
-                "found, which was chosen without the test images."
-            )
-    return notes
+    sign, [worst] = finding.question.sign, finding.values(finding.worst)
+    shuffles = finding.values(finding.shuffles)
+    worse = sum(round(sign * (value - worst), 6) < 0 for value in shuffles)
+    return [
+        f"{worse:,} of the {len(shuffles):,} shuffles are worse than the worst order found, which "
+        "was chosen without the test images."
+    ] * bool(worse)
 
 
 def method(finding: Finding) -> str:
@@ -196,7 +206,7 @@ def method(finding: Finding) -> str:
         )
     paired = ", each beside the baseline's on the same order and seed" * finding.question.gain
     return (
-        f"{search} Then {len(finding.runs)} runs on the test split{paired} confirmed its choices, "
+        f"{search} Then came {len(finding.runs)} runs on the test split{paired}, "
         "each with a seed that no other run had. Every claim comes from those runs alone. A longer "
         "search may find a worse order, or a better one."
     )

@@ -8,11 +8,14 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from ..errors import invalid
 from ..files import check_header, header, read_json, write_json
 from ..hashing import file_sha256
+from ..learners.predictions import PREDICTIONS
 
 RECORD = "study.json"
 RESULTS = "results.csv"
 
 Measure = Literal["final_accuracy", "average_accuracy"]
+Verdict = Literal["matters", "reversed", "not-shown", "identical"]
+Over = Literal["seeds", "test images", "seeds and test images", "shuffles"]
 
 
 class Published(BaseModel):
@@ -53,6 +56,22 @@ class Interval(BaseModel):
     low: float | None = None
     high: float | None = None
 
+    def within(self, limit: tuple[float, float]) -> Self:
+        """Without the values that the quantity cannot take."""
+        if self.low is None or self.high is None:
+            return self
+        low, high = max(limit[0], self.low), min(limit[1], self.high)
+        return self.model_copy(update={"low": low, "high": high})
+
+
+class Lowest(BaseModel):
+    """What did worst in a confirmation, where that was not the search's worst order."""
+
+    family: str  # best, random or given
+    label: str
+    value: Interval
+    level: float  # raised, since it was picked
+
 
 class Computed(BaseModel):
     """Shuffles whose values on the test split were computed, and so are no rows of results.csv."""
@@ -69,18 +88,32 @@ class Confirmed(BaseModel):
     method: str
     baseline: str | None = None
     measure: str
-    verdict: Literal["matters", "not-shown", "identical"] | None  # None where it is withheld
+    verdict: Verdict | None  # None where it is withheld
     worst: Interval | None
     best: Interval | None
     spread: Interval | None
     worst_order_id: str
     best_order_id: str
     search_runs: int
-    searched_on: Literal["val", "test"] = "val"
+    searched_on: Literal["train", "val", "test"] = "val"
     level: float = 0.95  # of its intervals; a later look at the same question has a higher one
-    exact: bool = False  # the learner has no randomness, so there is no interval
+    over: Over | None = "seeds"  # what the spread's interval is over; None where it has none
+    exact: bool = False  # the learner has no randomness
+    lowest: Lowest | None = None  # only where the search failed
     computed: Computed | None = None
-    spread_over_images: tuple[float, float] | None = None  # the 95% interval of an exact spread
+    spread_over_images: tuple[float, float] | None = None  # the ends of an exact spread
+    outdated: bool = False  # its verdict was given by a rule that we no longer trust
+
+    def withdraw_if_unsound(self, has_predictions: bool) -> None:
+        """A record without `over` was judged on seeds alone, even where they changed nothing."""
+        if "over" in self.model_fields_set or self.verdict in (None, "identical"):
+            return
+        spread = self.spread
+        # Runs that are identical (within 0.05) give no half-width above 0.025 / (1 - level).
+        moved = spread and (spread.mean - (spread.low or 0)) * (1 - self.level) > 0.025
+        if self.verdict != "matters" or self.exact or has_predictions or not moved:
+            self.verdict = self.worst = self.best = self.spread = self.spread_over_images = None
+            self.outdated = True
 
 
 class Record(BaseModel):
@@ -111,9 +144,13 @@ class Record(BaseModel):
         if isinstance(content, dict):
             check_header(path, content, "study")
         try:
-            return cls.model_validate(content)
+            record = cls.model_validate(content)
         except ValidationError as error:
             raise invalid(path, error) from error
+        for found in record.confirmed or []:
+            own = [run for run in record.runs if run.method in (found.method, found.baseline)]
+            found.withdraw_if_unsound(any((folder / r.folder / PREDICTIONS).exists() for r in own))
+        return record
 
     def save(self, folder: Path) -> None:
         write_json(folder / RECORD, header("study") | self.model_dump(mode="json"))

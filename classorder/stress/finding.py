@@ -3,20 +3,21 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
-from typing import Literal
 
+import numpy as np
+
+from ..learners.predictions import Predictions
 from ..orders.order import Order
-from ..results.record import Interval
-from .exact.interval import image_interval
+from ..results.plans import image_shares
+from ..results.record import Computed, Confirmed, Interval, Lowest, Over, Verdict
+from . import intervals
 from .exact.search import ExactSearch
-from .intervals import DECIMALS, all_equal, difference_interval, level_of, mean_interval
+from .intervals import DECIMALS, Sample, Shares, all_equal, ignores_seed, is_above_zero
 from .model.ease import ease_spread
 from .model.observed import better
 from .question import Question
 from .runner import Part, Run, Subject, parts_of
 from .search import Searched
-
-Verdict = Literal["matters", "not-shown", "identical"]
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,6 @@ class Finding:
     shuffles: Group
     given: list[Group]
     look: int | None  # how many verdicts on this question there have been, with this one
-    identical: bool = False  # no two runs on one split differed
     exact: ExactSearch | None = None
     computed: list[float] = field(default_factory=list)  # the values of shuffles that need no run
 
@@ -76,8 +76,7 @@ class Finding:
 
     @property
     def level(self) -> float:
-        """With no randomness there is no chance to spend."""
-        return level_of(1 if self.deterministic else self.look or 1)
+        return intervals.level_of(self.look or 1)
 
     @property
     def deterministic(self) -> bool:
@@ -88,49 +87,126 @@ class Finding:
             return self.computed
         return group.values(self.question.measure)
 
-    def interval(self, group: Group) -> Interval | None:
-        return mean_interval(self.values(group), self.level) if self.look else None
-
     def mean(self, group: Group, measure: str) -> float:
         """Of the group's runs, in any measure."""
         return fmean(group.values(measure))
+
+    @cached_property
+    def identical(self) -> bool:
+        """Whether no two values on one split differed."""
+        confirmed, searched = (
+            [run.observed.value(self.question.measure) for run in runs]
+            for runs in (self.runs, self.searched.runs)
+        )
+        return all_equal(confirmed + self.computed) and all_equal(searched or [0])
+
+    @cached_property
+    def seedless(self) -> bool:
+        """Whether some learner leaves no predictions, and its seeds tell nothing of its luck."""
+        measure, ends = self.question.measure, (self.worst, self.best)
+        for side, part in enumerate(self.worst.runs[0].parts):
+            own = [[getattr(run.parts[side].outcome, measure) for run in g.runs] for g in ends]
+            alone = ignores_seed(own) and not ignores_seed([own[0] + own[1]])
+            if not self._shares[part.job.name] and (alone or ignores_seed(map(self.values, ends))):
+                return True
+        return False
+
+    @property
+    def over(self) -> Over | None:
+        """What the spread's interval is taken over."""
+        if not self.look:
+            return None
+        if self.seedless:
+            return None if self._luck is None else "shuffles"
+        if not all(self._shares.values()):
+            return "seeds"
+        return "test images" if self.deterministic else "seeds and test images"
+
+    def interval(self, group: Group, level: float | None = None) -> Interval | None:
+        if not self.look:
+            return None
+        found = intervals.mean_interval(self._sample(group), level or self.level)
+        if self.seedless:
+            return Interval(mean=found.mean)
+        return found.within((0, 100)) if self.question.is_accuracy else found
 
     def advantage(self, group: Group, over: Group) -> Interval | None:
         """Positive where the first is better."""
         if not self.look:
             return None
-        first, second = (group, over)[:: self.question.sign]
-        return difference_interval(self.values(first), self.values(second), self.level)
+        if self.identical:
+            return Interval(mean=0, low=0, high=0)
+        first, second = map(self._sample, (group, over)[:: self.question.sign])
+        # Opposite orders can have opposite luck, so theirs adds up.
+        luck = (self._luck or 0) * (1 if over is self.shuffles else 2)
+        found = intervals.difference_interval(first, second, self.level, luck)
+        if self.over is None:
+            return Interval(mean=found.mean)
+        return found.within((-100, 100)) if self.question.is_accuracy else found
 
-    @property
+    @cached_property
     def spread(self) -> Interval | None:
         return self.advantage(self.best, self.worst)
 
-    @cached_property
+    @property
     def spread_over_images(self) -> tuple[float, float] | None:
-        """Where no seed matters: the 95% interval for the spread on other such test images."""
-        if not (self.look and self.deterministic):
+        if not (self.deterministic and (spread := self.spread)):
             return None
-        measure = self.question.measure
-        signed = [
-            (better(measure) * end * whose, part.job.folder)
-            for end, group in ((1, self.best), (-1, self.worst))
-            for whose, part in zip((1, -1), group.runs[0].parts, strict=False)
-        ]
-        return image_interval(signed, measure)
+        return None if spread.low is None or spread.high is None else (spread.low, spread.high)
 
     @property
     def verdict(self) -> Verdict | None:
-        if (spread := self.spread) is None:
+        if self.spread is None:
             return None
-        if self.identical and all_equal([*self.computed, *self.values(self.worst)]):
-            return "identical"
-        return "matters" if _is_above_zero(spread) else "not-shown"
+        return "identical" if self.identical else intervals.verdict_of(self.spread)
+
+    @cached_property
+    def lowest(self) -> Lowest | None:
+        """None unless the search failed: something else did worse than its worst order."""
+        if not self.look:
+            return None
+        sign = self.question.sign
+        group = min(self.groups, key=lambda one: round(sign * fmean(self.values(one)), DECIMALS))
+        level = intervals.level_if_picked(self.level, len(self.groups))
+        if group is self.worst or (value := self.interval(group, level)) is None:
+            return None
+        return Lowest(family=group.family, label=group.label, value=value, level=level)
 
     @property
     def gain_left(self) -> bool | None:
-        gain = self.interval(self.worst)
-        return None if gain is None else _is_above_zero(gain)
+        """Whether a gain is shown on every confirmed order, and on whatever did worst."""
+        if not self.look:
+            return None
+        gains = [self.interval(group) for group in (self.worst, self.best, *self.given)]
+        gains += [self.lowest.value] if self.lowest else []
+        return all(gain and is_above_zero(gain) for gain in gains)
+
+    @property
+    def confirmed(self) -> Confirmed:
+        """All that a report needs of it."""
+        values = self.computed
+        computed = values and Computed(
+            count=len(values), mean=fmean(values), lowest=min(values), highest=max(values)
+        )
+        return Confirmed(
+            method=self.subject.label,
+            baseline=self.subject.baseline_label,
+            measure=self.question.measure,
+            verdict=self.verdict,
+            worst=self.interval(self.worst),
+            best=self.interval(self.best),
+            spread=self.spread,
+            worst_order_id=self.worst.order.id,
+            best_order_id=self.best.order.id,
+            search_runs=len(self.searched.runs),
+            searched_on="train" if self.exact else "val" if self.subject.has_val else "test",
+            level=self.level,
+            over=self.over,
+            exact=self.deterministic,
+            lowest=self.lowest,
+            computed=computed or None,
+            spread_over_images=self.spread_over_images,
+        )
 
     @cached_property
     def ease(self) -> float | None:
@@ -140,6 +216,42 @@ class Finding:
         ease = ease_spread(self.worst.order, self.best.order, runs, self.question.measure)
         return ease and round(ease, DECIMALS)
 
+    @cached_property
+    def _luck(self) -> float | None:
+        """Of one order of a seedless learner. None if the search saw the very same numbers."""
+        measure = self.question.measure
+        repeated = any(
+            ignores_seed([[run.observed.value(measure), group.values(measure)[0]]])
+            for group in (self.worst, self.best)
+            for run in self.searched.runs
+            if run.trial.order.id == group.order.id
+        )
+        if not (self.seedless and self.subject.has_val) or repeated:
+            return None
+        return intervals.order_luck(self.values(self.shuffles), self.level)
 
-def _is_above_zero(interval: Interval) -> bool:
-    return interval.low is not None and interval.low > 0
+    def _sample(self, group: Group) -> Sample:
+        """The shuffles that ran stand for the computed ones in what the images add."""
+        weight = (better(self.question.measure) if self.question.gain else 1) / len(group.runs)
+        images = [
+            (side * weight, shares)
+            for run in group.runs
+            for side, part in zip((1, -1), run.parts, strict=False)
+            if (shares := self._shares[part.job.name])
+        ]
+        return Sample(self.values(group), images)
+
+    @cached_property
+    def _shares(self) -> dict[str, Shares]:
+        return {part.job.name: _shares_of(part, self.question.measure) for part in self.parts}
+
+
+def _shares_of(part: Part, measure: str) -> Shares:
+    """Empty without predictions. Runs with other numbers of a class's images are not paired."""
+    if (found := Predictions.find(part.job.folder)) is None:
+        return {}
+    shares = image_shares(found, measure)
+    return {
+        (found.classes[label], count): shares[found.labels == label]
+        for label, count in zip(*np.unique(found.labels, return_counts=True), strict=True)
+    }

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import pandas as pd
@@ -15,7 +14,7 @@ from ..files import written_whole
 from ..hashing import digest, file_sha256
 from ..learners.outcome import MEASURES
 from ..orders.order import Order
-from ..results.record import RESULTS, Computed, Confirmed, Interval, OrderEntry, Record, RunEntry
+from ..results.record import RESULTS, Interval, OrderEntry, Record, RunEntry
 from ..results.rows import plain_label, write_results
 from ..studies.matrices import CACHE, content_key, slug
 from ..studies.orders import protocol_label
@@ -93,7 +92,7 @@ class StressFolder:
                 released_methods={},
                 superclasses=self.manifest.superclasses,
                 titles=self.manifest.titles,
-                confirmed=[_confirmed(finding) for finding in self.findings],
+                confirmed=[finding.confirmed for finding in self.findings],
                 results_sha256=[file_sha256(path) for path in (results, scratch) if path.exists()],
             ).save(self.out)
         for entry in earlier.orders if earlier else []:  # an earlier command's would mislead
@@ -187,7 +186,13 @@ class StressFolder:
             "random": _figures(finding.interval(finding.shuffles)),
             "spread": _figures(finding.spread),
             "ease": finding.ease,
+            "over": finding.over,
         }
+        if lowest := finding.lowest:
+            group = next(group for group in finding.groups if group.label == lowest.label)
+            order = None if group is finding.shuffles else path(group)
+            named = {"label": lowest.label, "order": order, "level": lowest.level}
+            summary["search_failed"] = named | _figures(lowest.value)
         if ends := finding.spread_over_images:
             summary["spread_over_images"] = {"low": ends[0], "high": ends[1]}
         if finding.question.gain:
@@ -204,27 +209,3 @@ class StressFolder:
 
 def _figures(interval: Interval | None) -> dict[str, float | None]:
     return interval.model_dump() if interval else dict.fromkeys(Interval.model_fields)
-
-
-def _confirmed(finding: Finding) -> Confirmed:
-    return Confirmed(
-        method=finding.subject.label,
-        baseline=finding.subject.baseline_label,
-        measure=finding.question.measure,
-        verdict=finding.verdict,
-        worst=finding.interval(finding.worst),
-        best=finding.interval(finding.best),
-        spread=finding.spread,
-        worst_order_id=finding.worst.order.id,
-        best_order_id=finding.best.order.id,
-        search_runs=len(finding.searched.runs),
-        searched_on="val" if finding.subject.has_val else "test",
-        level=finding.level,
-        exact=finding.deterministic,
-        computed=_computed(finding.computed) if finding.computed else None,
-        spread_over_images=finding.spread_over_images,
-    )
-
-
-def _computed(values: Sequence[float]) -> Computed:
-    return Computed(count=len(values), mean=fmean(values), lowest=min(values), highest=max(values))

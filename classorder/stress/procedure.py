@@ -1,7 +1,7 @@
 """One learner's stress test: search, confirm on fresh seeds, and judge."""
 
 from collections.abc import Generator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..errors import InputError
 from ..hashing import digest
@@ -10,7 +10,6 @@ from ..orders.order import Order
 from ..progress import log
 from .exact.search import ExactSearch
 from .finding import Finding, Group
-from .intervals import all_equal
 from .question import Question
 from .record import Choice, Look, StressRecord
 from .runner import Run, Runner, parts_of
@@ -94,13 +93,7 @@ class Procedure:
     def finding(self) -> Finding:
         """After the last batch. A verdict counts as a look at the question."""
         worst, best, shuffles, *given = self._groups
-        look, computed, identical = None, [], False
-        if all(run.finished for group in self._groups for run in group.runs):
-            names = [part.job.name for part in parts_of([*worst.runs, *best.runs])]
-            question, learner = digest(self.question.key), self.subject.key(self.question)
-            look = self.record.number(Look(question=question, learner=learner, runs=names))
-            computed, identical = self._computed_shuffles(), self._is_identical()
-        return Finding(
+        found = Finding(
             subject=self.subject,
             question=self.question,
             searched=self._searched,
@@ -108,11 +101,16 @@ class Procedure:
             best=best,
             shuffles=shuffles,
             given=given,
-            look=look,
+            look=None,
             exact=self.exact,
-            computed=computed,
-            identical=identical,
         )
+        if not all(run.finished for run in found.runs):
+            return found
+        judged = [*worst.runs, *best.runs, *(shuffles.runs if found.seedless else [])]
+        names = [part.job.name for part in parts_of(judged)]
+        question, learner = digest(self.question.key), self.subject.key(self.question)
+        look = self.record.number(Look(question=question, learner=learner, runs=names))
+        return replace(found, look=look, computed=self._computed_shuffles())
 
     @property
     def _exact_key(self) -> str:
@@ -160,15 +158,6 @@ class Procedure:
         log.info("Computing %s shuffles.", f"{count:,}")
         draw, seed = self.seeds.draw("shuffles"), self.seeds.to_confirm("shuffles")
         return list(map(float, self.exact.shuffles(count, draw, seed)))
-
-    def _is_identical(self) -> bool:
-        """Whether no two runs on one split differed."""
-        confirmed = [run for group in self._groups for run in group.runs]
-        return all(
-            all_equal([run.observed.value(self.question.measure) for run in runs])
-            for runs in (confirmed, self._searched.runs)
-            if runs
-        )
 
 
 def _refuse_mixed_revisions(runs: list[Run]) -> None:

@@ -8,15 +8,12 @@ import formulas
 import numpy as np
 import pytest
 from formulas import blobs
-from toys import order_of
 
 from classorder import Constraints, InputError, Order, run_order
 from classorder.learners.frozen.learner import Frozen
-from classorder.learners.predictions import Predictions
 from classorder.learners.trained import Trained
 from classorder.orders.constraints.space import OrderSpace
 from classorder.stress.exact import evaluation
-from classorder.stress.exact.interval import image_interval
 from classorder.stress.exact.search import exact_search
 from classorder.stress.question import Question
 
@@ -184,7 +181,7 @@ def test_stress_gives_exact_figures_whatever_the_runs(workspace, classorder):
     assert (found["verdict"], found["runs"]["search"]) == ("matters", 0)
     for end in found["worst"], found["best"]:
         real = run_order(Order.load(end["order"]), method="fecam").average_accuracy
-        assert [end[key] for key in ("low", "mean", "high")] == pytest.approx([real] * 3)
+        assert end["low"] < end["mean"] == pytest.approx(real)
         assert end["optimal"]
     found = json.loads(classorder(*line.split(), "--measure", "final_accuracy").stdout)
     assert found["verdict"] == "identical"
@@ -235,16 +232,4 @@ def test_stress_says_where_the_test_images_disagree_with_the_search(workspace, c
     np.savez("shifted.npz", features=features, labels=np.tile(labels, 2), split=split)
     said = classorder("stress", "--dataset", "shifted.npz", "--per-phase", 2, "--method", "slda")
     assert "shuffles are worse than the worst order found" in said.stdout
-    assert "exact for these test images; 95% interval over test images" in said.stdout
-
-
-def test_the_interval_over_images_is_the_normal_one_for_many_images(tmp_path):
-    data, folders = blobs(4, test_count=400), [tmp_path / "one", tmp_path / "other"]
-    for folder, order in zip(folders, (order_of("ab", "cd"), order_of("ca", "bd")), strict=True):
-        run_order(order, dataset=data, method="ncm", out=folder)
-    one, other = (Predictions.find(folder) for folder in folders)
-    # Both end alike, so only the first phase, with its 800 images, makes a difference.
-    gaps = 50 / 800 * ((one.predicted[0] == one.labels) * 1 - (other.predicted[0] == one.labels))
-    half = 1.96 * np.sqrt(400 * gaps.reshape(4, 400).var(1, ddof=1).sum())
-    found = image_interval(zip((1, -1), folders, strict=True), "average_accuracy")
-    assert found == pytest.approx((gaps.sum() - half, gaps.sum() + half), abs=0.1 * half)
+    assert "95% interval over test images" in said.stdout

@@ -16,7 +16,7 @@ from classorder.learners.learner import Learner
 from classorder.learners.outcome import Outcome
 from classorder.orders.phases import cut
 from classorder.runs.journal import Journal
-from classorder.stress.intervals import difference_interval, level_of
+from classorder.stress.intervals import Sample, difference_interval, level_of
 from classorder.stress.procedure import Budget, Procedure
 from classorder.stress.question import Question
 from classorder.stress.record import StressRecord
@@ -124,7 +124,10 @@ def test_many_looks_together_claim_falsely_in_at_most_5_percent():
         looks = list(enumerate([3, 6, 12, 24, 48], 1))
         return np.mean(
             [
-                any(difference_interval(a[:n], b[:n], level_at(k)).low > 0 for k, n in looks)
+                any(
+                    difference_interval(Sample(a[:n]), Sample(b[:n]), level_at(k)).low > 0
+                    for k, n in looks
+                )
                 for a, b in zip(best, worst, strict=True)
             ]
         )

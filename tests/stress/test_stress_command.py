@@ -57,6 +57,7 @@ def test_a_command_is_searched_confirmed_reported_and_predicted(project, classor
         "random",
         "spread",
         "ease",
+        "over",
         "orders",
     ]
     assert list(found["worst"]) == ["order", "predicted", "mean", "low", "high", "optimal"]
