@@ -1,0 +1,173 @@
+"""What a stress test may claim, and that its JSON, its page and its paper agree."""
+
+import json
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from classorder import stress_test, write_report
+
+STORED = Path(__file__).parents[1] / "fixtures" / "stress-v1"
+# Its accuracy is a formula of `ease` (from -2 to 2, by its first two classes), `luck` (of the
+# order on this split), `noise` (of the seed) and `test` (1 on the test split, else 0).
+SCRIPT = """
+import json, random, sys
+formula, ids, seed, split, out = sys.argv[1:]
+first = sorted(map(int, ids.split(",")[:2]))
+ease, test = sum(first) - 3, int(split == "test")
+luck = random.Random(f"{first} {split}").gauss(0, 1)
+noise = random.Random(seed + formula).gauss(0, 1)
+json.dump({"accuracy": [eval(formula)] * 2}, open(out, "w"))
+"""
+
+
+@pytest.fixture(autouse=True)
+def project(workspace, monkeypatch):
+    monkeypatch.setattr("classorder.report.stress_page.Picture", lambda *_: None)
+    monkeypatch.setattr("classorder.report.stress_page.insight_into", lambda *_: None)
+    monkeypatch.setattr("classorder.report.page.encoded", lambda *_: b"")
+    Path("learner.py").write_text(SCRIPT)
+    Path("classes.txt").write_text("a\nb\nc\nd")
+
+
+def command(formula, split="{split}"):
+    return [sys.executable, "learner.py", formula, "{ids}", "{seed}", split, "{result}"]
+
+
+def stress(formula, split="{split}", **options):
+    options = {"runs": 4} | options
+    return stress_test(
+        dataset="classes.txt", per_phase=2, command=command(formula, split), **options
+    )
+
+
+def on_noise(seed, images, **options):
+    labels = np.repeat(np.arange(6), 10 + images)
+    features = np.random.default_rng(seed).normal(size=(len(labels), 4))
+    split = np.tile(["train"] * 10 + ["test"] * images, 6)
+    np.savez(f"noise{seed}.npz", features=features, labels=labels, split=split)
+    return stress_test(
+        dataset=f"noise{seed}.npz", per_phase=2, shuffles=2, out=f"s{seed}", **options
+    )
+
+
+def published(folder="stress"):
+    write_report(folder, out="r.md", paper="paper")
+    return Path("paper/paragraph.tex").read_text().replace("$-$", "-").replace(r"\%", "%")
+
+
+def claims_that_it_matters(text):
+    return "the order matters" in text.lower()
+
+
+@pytest.mark.parametrize(("images", "baseline"), [(2, None), (30, "ridge")])
+def test_on_pure_noise_a_closed_form_learner_seldom_matters_or_gains(monkeypatch, images, baseline):
+    monkeypatch.setattr("classorder.stressing.write_stress_report", lambda *_: None)
+    found = [on_noise(seed, images, method="ncm", baseline=baseline) for seed in range(8)]
+    assert sum(one["verdict"] == "matters" for one in found) <= 1
+    assert sum(one.get("gain_left", False) for one in found) <= 1
+    for one in found:
+        assert (one["verdict"] == "matters") == (one["spread"]["low"] > 0)
+        assert one["spread_over_images"] == {key: one["spread"][key] for key in ("low", "high")}
+
+
+def test_the_page_and_the_paper_say_what_the_interval_does():
+    found = on_noise(1, 30, method="ncm")
+    spread, text = found["spread"], published("s1")
+    assert spread["low"] < 0 < spread["mean"] and found["verdict"] == "not-shown"
+    assert f"{spread['low']:+.2f} to {spread['high']:+.2f}" in text
+    assert "training samples" in text and "validation" not in text
+    assert not claims_that_it_matters(text + Path("s1/report.html").read_text())
+
+
+def test_a_learner_with_seeds_and_predictions_has_the_luck_of_both():
+    spread = on_noise(0, 10, method="ranpac", settings={"width": 100})["spread"]
+    values = pd.read_csv("s0/results.csv").groupby("family")["average_accuracy"].apply(list)
+    seeds = stats.ttest_ind(values["best"], values["worst"], equal_var=False).confidence_interval()
+    assert spread["low"] < seeds.low - 1 and spread["high"] > seeds.high + 1
+
+
+def test_a_new_look_at_a_closed_form_learner_is_counted():
+    first = on_noise(1, 30, method="ncm")["spread"]
+    second = on_noise(1, 30, method="ncm", confirm=4)["spread"]
+    assert second == first  # the same runs
+    again = stress_test(dataset="noise1.npz", per_phase=2, method="ncm", out="s1", seed=1)["spread"]
+    assert again["mean"] == first["mean"] and again["low"] < first["low"]
+
+
+@pytest.mark.parametrize(
+    ("formula", "split"),
+    [
+        ("50 + 1e-6 * ease", "{split}"),
+        ("50 + 0.1 * ease + luck * test + 1e-4 * noise", "{split}"),
+        ("50 + luck", "test"),
+    ],
+)
+def test_seeds_that_change_nothing_confirm_nothing(formula, split):
+    found = stress(formula, split, seed=1)
+    assert found["spread"]["mean"] != 0 and found["verdict"] == "not-shown"
+    assert found["worst"]["low"] is None
+    text = published()
+    assert "fresh seeds" not in text
+    assert not claims_that_it_matters(text + Path("stress/report.html").read_text())
+
+
+def test_a_seedless_script_is_judged_against_its_shuffles():
+    found = stress("50 + ease + test", shuffles=5)
+    shuffles = pd.read_csv("stress/results.csv").query("family == 'random'")["average_accuracy"]
+    half = 2 * stats.t.ppf(0.975, 4) * shuffles.std()
+    assert found["spread"]["high"] - found["spread"]["mean"] == pytest.approx(half)
+    more = stress("50 + ease + test", shuffles=6)  # is a second look
+    assert more["over"] == "shuffles" and "97.5% interval" in published()
+
+
+def test_a_failed_search_is_called_one_and_the_lowest_value_is_given(write_study):
+    formulas = {"mine": "50 + ease * (1 - 2 * test) + 0.1 * noise", "base": "50 + 0.1 * noise"}
+    methods = [
+        f"{{label = '{k}', command = {json.dumps(command(v))}}}" for k, v in formulas.items()
+    ]
+    study = write_study(
+        dataset='"classes.txt"',
+        per_phase=2,
+        set=None,
+        orders=None,
+        methods=f"[{','.join(methods)}]",
+    )
+    found = stress_test(study, method="mine", baseline="base", runs=4)
+    assert found["worst"]["low"] > 0 > found["best"]["high"] and found["spread"]["high"] < 0
+    assert found["gain_left"] is False and found["verdict"] == "reversed"
+    best, lowest = found["best"], found["search_failed"]
+    assert (lowest["order"], lowest["mean"]) == (best["order"], best["mean"])
+    wider = stats.t.ppf(1 - 0.025 / 3, 2) / stats.t.ppf(0.975, 2)
+    assert lowest["high"] - best["mean"] == pytest.approx(wider * (best["high"] - best["mean"]))
+    text = published()
+    assert "failed" in text and f"{lowest['low']:+.2f} to {lowest['high']:+.2f}" in text
+    assert not re.search("no effect|not shown to matter", text)
+    assert "The search failed" in Path("stress/report.html").read_text()
+
+
+def test_an_accuracys_interval_ends_at_100():
+    found = stress("min(100, 97 + ease + 2 * noise)", confirm=2)
+    assert max(found[key]["high"] for key in ("worst", "best", "random")) == 100
+    assert min(found[key]["low"] for key in ("worst", "best", "random")) >= 0
+
+
+@pytest.mark.parametrize("fault", [None, "exact", "seedless", "predictions"])
+def test_a_stored_verdict_is_republished_only_if_it_was_sound(fault):
+    shutil.copytree(STORED / "stress", "stress")
+    record = json.loads(Path("stress/study.json").read_text())
+    [found] = record["confirmed"]
+    if fault == "predictions":
+        Path("stress", record["runs"][0]["folder"], "predictions.npz").touch()
+    elif fault:
+        mean = found["spread"]["mean"]
+        found |= {"exact": fault == "exact", "spread": {"mean": mean, "low": mean, "high": mean}}
+    Path("stress/study.json").write_text(json.dumps(record))
+    [sentences] = write_report("stress", out="r.md").values()
+    assert claims_that_it_matters(" ".join(sentences)) is (fault is None)
