@@ -87,7 +87,7 @@ class Procedure:
             *(self._repeated("given", label, order) for label, order in self.given.items()),
         ]
         runs = [run for group in self._groups for run in group.runs]
-        _refuse_mixed_revisions(runs)
+        _refuse_mixed_revisions(runs, computes=bool(self.exact))
         yield runs
 
     def finding(self) -> Finding:
@@ -114,7 +114,8 @@ class Procedure:
 
     @property
     def _exact_key(self) -> str:
-        return digest([self.question.key, self.budget.seed, self.subject.key(self.question)])
+        asked = [self.question.key, self.budget.seed, self.subject.key(self.question)]
+        return digest([*asked, "classes weigh as in the test split"])
 
     def _search_exactly(self) -> list[Choice]:
         assert self.exact
@@ -160,11 +161,12 @@ class Procedure:
         return list(map(float, self.exact.shuffles(count, draw, seed)))
 
 
-def _refuse_mixed_revisions(runs: list[Run]) -> None:
+def _refuse_mixed_revisions(runs: list[Run], *, computes: bool) -> None:
+    """What an exact search `computes` is always of today's learner."""
     parts = parts_of(runs)
     for part in parts:
         current = (other for other in parts if other.method == part.method)
-        if part.job.outdated and not all(other.job.outdated for other in current):
+        if part.job.outdated and (computes or not all(other.job.outdated for other in current)):
             raise InputError(
                 f"Some finished runs of {part.method} are outdated ({part.job.outdated}), and are "
                 "never averaged with new ones. Add --retrain, or give another --out."
