@@ -24,20 +24,20 @@ def resolve(dataset: PathLike | DatasetRef | Dataset, root: PathLike | None = No
     """A reference that holds in any folder. `root`, if given, replaces a reference's own.
 
     Text is a built-in name before it is a path: write ./digits for a folder of that name.
-    A torch Dataset is copied, as by `from_torch`.
+    Arrays and torch Datasets are copied into the cache.
     """
     absolute_root = None if root is None else str(_absolute(root))
     if isinstance(dataset, Dataset):
         dataset = dataset.ref
     if not isinstance(dataset, str | os.PathLike | DatasetRef):
-        from .from_torch import from_torch
+        from .from_torch import from_python
 
-        dataset = from_torch(dataset)
+        dataset = from_python(dataset)
     if isinstance(dataset, DatasetRef):
         return DatasetRef(name=dataset.name, root=absolute_root or dataset.root)
     if isinstance(dataset, str) and dataset in builtin_names():
         return DatasetRef(name=dataset, root=absolute_root)
-    if str(dataset) and _absolute(dataset).exists():
+    if str(dataset) and os.path.exists(_absolute(dataset)):  # noqa: PTH110 (a long name is no error)
         return DatasetRef(name=str(_absolute(dataset)), root=absolute_root)
     for name in builtin_names():
         if name.replace("-", "") == str(dataset).lower().replace("-", "").replace("_", ""):

@@ -1,10 +1,13 @@
-"""A hash of a class as it is in memory, for code that no file describes, as in a notebook.
+"""A hash of code as it is in memory, where no file describes it, as in a notebook.
 
-It follows the class's functions to every global, closure and user's module that they name. What
-cannot be hashed gets a random hash, so that such a run is never taken for another.
+It follows functions to every global, closure and user's module that they name. What cannot be
+hashed gets a random hash, so that such a run is never taken for another.
 """
 
 import dis
+import hashlib
+import io
+import os
 import pickle
 import sys
 import uuid
@@ -14,25 +17,76 @@ from importlib import import_module
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel
-from torch import Tensor
 
 from ..hashing import digest
-from .local_modules import file_of, is_installed, is_ours, nested_code
+from .local_modules import (
+    file_hashes,
+    file_of,
+    is_in_its_file,
+    is_installed,
+    is_ours,
+    nested_code,
+    stale_files,
+    with_imports,
+)
+from .recorder.sitecustomize import MANY
+
+_THIS_PROCESS = uuid.uuid4().hex
+_DATA = (bool, int, float, str, list, tuple, dict, set, np.ndarray, type(None))
 
 
-def live_digest(kind: type) -> str:
-    return digest(_Reader(kind.__module__).plain(kind))
+def live_digest(value: object, own: str = "") -> str:
+    return digest(_Reader(own).plain(value))
+
+
+class Snapshot:
+    """A user's object, hashed once, to be pickled for other processes.
+
+    Those import the user's modules afresh, so the modules' variables travel along.
+    """
+
+    def __init__(self, value: Any, hashed: object, own: str) -> None:
+        reader = _Reader(own)
+        self.value, self.hash = value, digest(reader.plain(hashed))
+        self.modules = sorted(reader.modules - {"__main__"})
+        # Native code and child processes open files unseen.
+        self.named_files = sorted(filter(os.path.isfile, reader.words))[:MANY]
+        self._variables, self._process = list(reader.variables.values()), _THIS_PROCESS
+
+    def restored(self) -> Any:
+        if self._process != _THIS_PROCESS:
+            self._process = _THIS_PROCESS
+            for owner, name, value in self._variables:
+                if live_digest(getattr(owner, name, ...)) != live_digest(value):
+                    setattr(owner, name, value)
+        return self.value
+
+    def code(self, name: str) -> dict[str, str]:
+        """Its hash, and those of its modules' files as they are now."""
+        files = with_imports(self.modules)
+        if stale_files(name, files, constants=False):
+            return {name: self.hash}
+        return {name: self.hash} | file_hashes(files)
 
 
 class _Reader:
     def __init__(self, own: str) -> None:
-        self.own = own  # the class's module, which is the user's even if it is installed
+        self.own = own  # a module that is the user's even if it is installed
         self.entered: list[int] = []
+        self.modules: set[str] = set()  # the user's, which another process would import
+        self.variables: dict[tuple[int, str], tuple[object, str, object]] = {}  # of those
+        self.words: set[str] = set()
+        self._opaque: list[object] | None = None  # in the module's variable that is being read
 
     def plain(self, value: Any, names: frozenset[str] = frozenset()) -> object:
         """Nested plain values. Of a module, only the attributes in `names` count."""
-        if isinstance(value, bool | int | float | complex | str | bytes | Tensor | None):
+        if isinstance(value, str):
+            self.words.update([value, *value.split()])
+        if isinstance(value, bool | int | float | complex | str | bytes | None) or _is_tensor(
+            value
+        ):
             return value
         if id(value) in self.entered:
             return "again"
@@ -52,13 +106,15 @@ class _Reader:
         if isinstance(value, ModuleType):
             if self._is_library(value.__name__):
                 return value.__name__
-            return [
-                (n, self.plain(vars(value)[n], names)) for n in sorted(names & set(vars(value)))
-            ]
+            self.modules.add(value.__name__)
+            found = sorted(names & set(vars(value)))
+            return [(name, self._variable(value, name, names)) for name in found]
         if isinstance(value, CodeType):
             return [value.co_code, value.co_names, value.co_varnames, self.plain(value.co_consts)]
         if isinstance(value, FunctionType | type) and self._is_library(value.__module__):
             return [value.__module__, value.__qualname__]
+        if isinstance(value, FunctionType | type) and is_in_its_file(value):
+            self.modules.add(value.__module__)
         if isinstance(value, FunctionType):
             return self._function(value)
         if isinstance(value, type):
@@ -74,13 +130,53 @@ class _Reader:
                 return self.plain(value.__wrapped__)
         if not self._is_library(type(value).__module__) and hasattr(value, "__dict__"):
             return self.plain([type(value), vars(value)])
+        if isinstance(value, os.PathLike):
+            self.words.add(os.fsdecode(value))
         try:
-            return digest(pickle.dumps(value))
+            return digest(self._pickled(value))
         except Exception:  # pickle raises whatever the object does
-            return uuid.uuid4().hex
+            if self._opaque is None:
+                return uuid.uuid4().hex
+            self._opaque.append(value)  # such as a lock, which the module's file describes
+            return type(value).__name__
+
+    def _pickled(self, value: object) -> bytes:
+        """A library's object. Pickle only names the code in it, and varies for sets and tensors."""
+
+        def stand_in(part: Any) -> str | None:
+            if type(part) is np.ndarray and part.nbytes > 1 << 20 and not part.dtype.hasobject:
+                content = hashlib.sha256(part.ravel().view(np.uint8).data).hexdigest()
+                return digest([part.shape, part.dtype, content])
+            is_code = isinstance(part, FunctionType | type) and not self._is_library(
+                part.__module__
+            )
+            if is_code or isinstance(part, set | frozenset) or _is_tensor(part):
+                return digest(self.plain(part))
+            return None
+
+        class Pickler(pickle.Pickler):
+            persistent_id = staticmethod(stand_in)
+
+        Pickler(file := io.BytesIO()).dump(value)
+        return file.getvalue()
+
+    def _variable(self, owner: object, name: str, names: frozenset[str] = frozenset()) -> object:
+        """One of a module or a class that another process would import."""
+        value = vars(owner)[name]
+        if isinstance(value, ModuleType) or getattr(owner, "__name__", "") == "__main__":
+            return self.plain(value, names)
+        outer, self._opaque = self._opaque, []
+        try:
+            content = self.plain(value, names)
+            if not (self._opaque or isinstance(value, FunctionType | type)):
+                self.variables[id(owner), name] = owner, name, value
+            return content
+        finally:
+            self._opaque = outer
 
     def _function(self, function: FunctionType) -> object:
-        if wrapped := vars(function).get("__wrapped__"):
+        home = function.__globals__.get("__name__")
+        if (wrapped := vars(function).get("__wrapped__")) and self._is_library(home):
             return [function.__code__.co_code, self.plain(wrapped)]
         codes = list(nested_code(function.__code__))
         names = frozenset(name for code in codes for name in code.co_names)
@@ -96,9 +192,16 @@ class _Reader:
         ):
             with suppress(ValueError):  # not assigned yet
                 reached[f"cell {name}"] = cell.cell_contents
+        reached |= {f"attribute {name}": value for name, value in vars(function).items()}
+        shared = vars(sys.modules[str(home)]) if home in self.modules else {}
         return [
             self.plain([function.__code__, function.__defaults__, function.__kwdefaults__]),
-            [(name, self.plain(value, names)) for name, value in sorted(reached.items())],
+            [
+                (name, self._variable(sys.modules[str(home)], name, names))
+                if shared.get(name, ...) is value
+                else (name, self.plain(value, names))
+                for name, value in sorted(reached.items())
+            ],
         ]
 
     def _class(self, kind: type) -> object:
@@ -109,6 +212,9 @@ class _Reader:
             if isinstance(value, FunctionType)
             or not (name.startswith(("__", "_abc_")) or issubclass(kind, BaseModel))
         }
+        for name, value in members.items():
+            if type(value) in _DATA and name[0] != "_" and kind.__module__ in self.modules:
+                self._variable(kind, name)
         return self.plain([kind.__bases__, members])
 
     def _is_library(self, module: str | None) -> bool:
@@ -122,3 +228,8 @@ class _Reader:
             module.partition(".")[0]
         )
         return file is not None and is_installed(str(file))
+
+
+def _is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")  # without it there are no tensors, and it is slow to import
+    return bool(torch and isinstance(value, torch.Tensor) and value.layout == torch.strided)

@@ -8,7 +8,7 @@ import sysconfig
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache, lru_cache, reduce
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
@@ -16,6 +16,10 @@ from types import CodeType, FunctionType, ModuleType
 from weakref import WeakKeyDictionary
 
 import psutil
+
+from ..errors import some
+from ..hashing import digest
+from ..progress import log
 
 _PLAIN = (bool, int, float, str, bytes, tuple, type(None))
 # Each module's file as we first saw it. Reloading a module gives it a new spec.
@@ -77,6 +81,41 @@ def with_imports(names: Iterable[str]) -> dict[str, Path]:
     return dict(sorted(found.items()))
 
 
+def file_hashes(files: dict[str, Path]) -> dict[str, str]:
+    """Each is named from the top of its package, so that a project may move."""
+    hashes = {}
+    for module, file in files.items():
+        parts = file.parts[-1 - module.count(".") - (file.stem == "__init__") :]
+        hashes["/".join(parts)] = digest(file.read_bytes())[:16]
+    return hashes
+
+
+def stale_files(what: str, files: dict[str, Path], *, constants: bool = True) -> list[Path]:
+    """Those that say something else than what runs. The user is told."""
+    stale = [
+        file
+        for name, file in files.items()
+        if was_edited(name, file) or not matches_file(name, files, constants=constants)
+    ]
+    if stale:
+        log.warning(
+            "%s in memory is not what %s says now, and the code in memory is what runs. After an "
+            "edit, reload the module or restart Python.",
+            what,
+            some(stale),
+        )
+    return stale
+
+
+def is_in_its_file(code: type | FunctionType) -> bool:
+    """What a function made, or what has been replaced since, is more than its file."""
+    try:
+        found: object = reduce(getattr, code.__qualname__.split("."), inspect.getmodule(code))
+    except AttributeError:
+        return False
+    return inspect.unwrap(found) is inspect.unwrap(code) and bool(file_of(code.__module__))  # type: ignore[arg-type]
+
+
 def was_edited(name: str, file: Path) -> bool:
     """Whether the file has changed since this process imported it, as far as can be told."""
     if (module := sys.modules.get(name)) is None:
@@ -91,7 +130,7 @@ def was_edited(name: str, file: Path) -> bool:
     return source != file.read_bytes()
 
 
-def matches_file(name: str, files: dict[str, Path]) -> bool:
+def matches_file(name: str, files: dict[str, Path], *, constants: bool = True) -> bool:
     """Whether a module's functions and constants are those that `files` would give it."""
     if (module := sys.modules.get(name)) is None:
         return True
@@ -103,6 +142,8 @@ def matches_file(name: str, files: dict[str, Path]) -> bool:
                 return False
         elif function.__module__ == "__main__":  # patched in from a notebook or a script
             return False
+    if not constants:
+        return True
     tree = _parsed(files[name].read_bytes())
     # A name that the file binds twice, or assigns as an attribute, is a variable.
     bound = Counter(

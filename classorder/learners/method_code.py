@@ -1,19 +1,24 @@
 """The code of a user's Method: what runs, which is not always what its files say now."""
 
-import inspect
 import sys
-from functools import reduce
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from weakref import WeakKeyDictionary
 
 from ..cil.method import Method
 from ..cil.registry import find_method
-from ..errors import some
 from ..hashing import digest
-from ..progress import log
 from .live_code import live_digest
-from .local_modules import file_of, is_ours, matches_file, was_edited, with_imports
+from .local_modules import (
+    file_hashes,
+    file_of,
+    is_in_its_file,
+    is_ours,
+    matches_file,
+    stale_files,
+    was_edited,
+    with_imports,
+)
 from .reads import Reads, Recording
 
 IN_MEMORY = "the class in memory"
@@ -61,20 +66,9 @@ def method_code(kind: type[Method]) -> dict[str, str]:
     """A hash for each of the user's files; or, where they are not what runs, one of the class."""
     ancestors = _own_ancestors(kind)
     files = with_imports(base.__module__ for base in ancestors)
-    if differing := [
-        file
-        for name, file in files.items()
-        if was_edited(name, file) or not matches_file(name, files)
-    ]:
-        log.warning(
-            "%s in memory is not what %s says now, and the class in memory is what runs. After an "
-            "edit, reload the module or restart Python.",
-            kind.__name__,
-            some(differing),
-        )
-    if differing or not all(map(_is_in_its_file, ancestors)):
-        return {IN_MEMORY: live_digest(kind)}
-    return {_file_name(name, file): digest(file.read_bytes())[:16] for name, file in files.items()}
+    if stale_files(kind.__name__, files) or not all(map(is_in_its_file, ancestors)):
+        return {IN_MEMORY: live_digest(kind, kind.__module__)}
+    return file_hashes(files)
 
 
 def released_code(kind: type[Method]) -> str | None:
@@ -91,17 +85,3 @@ def _own_ancestors(kind: type[Method]) -> list[type]:
         if not is_ours(base.__module__)
         and (issubclass(base, Method) or base.__module__.partition(".")[0] not in libraries)
     ]
-
-
-def _is_in_its_file(kind: type) -> bool:
-    """A class that a function made, or that has been replaced since, is more than its file."""
-    try:
-        found = reduce(getattr, kind.__qualname__.split("."), inspect.getmodule(kind))
-    except AttributeError:
-        return False
-    return found is kind and file_of(kind.__module__) is not None  # type: ignore[comparison-overlap]
-
-
-def _file_name(module: str, file: Path) -> str:
-    """From the top of its package, so that a project may move."""
-    return "/".join(file.parts[-1 - module.count(".") - (file.stem == "__init__") :])

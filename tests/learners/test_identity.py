@@ -115,7 +115,7 @@ def test_a_class_that_is_older_than_its_file_is_not_stored_as_that_file(study, f
     shutil.rmtree("__pycache__", ignore_errors=True)
     with pytest.raises(InputError, match="holds a different run"):
         run_order(**ONE_RUN, method="mine:Mine", out="run")
-    assert "the class in memory is what runs" in caplog.text
+    assert file in caplog.text
 
 
 PLACES = ["factor", "helper", "method", "default"]

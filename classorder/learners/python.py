@@ -1,0 +1,314 @@
+"""Learners that are Python objects: a function, or an estimator in scikit-learn's style."""
+
+import inspect
+import json
+import math
+import re
+import time
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..cil.result import forgetting
+from ..datasets.catalog import load_manifest
+from ..datasets.dataset import Dataset, Split, SplitName
+from ..datasets.load import load_dataset
+from ..datasets.names import match_names
+from ..datasets.reference import DatasetRef
+from ..errors import InputError, some
+from ..files import write_text
+from ..hashing import digest
+from ..orders.order import Order
+from ..orders.phases import cut
+from .identity import Identity
+from .learner import Learner, Trial
+from .live_code import Snapshot, live_digest
+from .outcome import Outcome
+from .predictions import UNSEEN, Predictions
+from .reads import Input, Recording, changed_inputs
+from .reported import read_reported
+
+_ACCEPTED = (
+    "Give a method's name, a Method class, a function learner(order, seed), or a classifier with "
+    "partial_fit and predict."
+)
+
+
+def python_learner(
+    given: object, *, dataset: DatasetRef, download: bool, skip_unreadable: bool
+) -> Learner:
+    if isinstance(given, type):
+        name = given.__name__
+        advice = f"Give an instance: {name}()." if hasattr(given, "partial_fit") else _ACCEPTED
+        raise InputError(f"method: {name} is a class, and no Method. {advice}")
+    if hasattr(given, "partial_fit") and hasattr(given, "predict"):
+        fresh = _checked_estimator(given)
+        kind, parameters = type(fresh), _parameters(fresh)
+        own = "" if kind.__module__.startswith("sklearn.") else kind.__module__
+        return Estimator(
+            given=Snapshot(fresh, [kind, parameters], own),
+            settings={key: _setting(value) for key, value in parameters.items()},
+            dataset=dataset,
+            download=download,
+            skip_unreadable=skip_unreadable,
+        )
+    if not callable(given) or hasattr(given, "fit"):
+        lack = "has no partial_fit and predict" if hasattr(given, "fit") else "is not a learner"
+        raise InputError(f"method: this {type(given).__name__} {lack}. {_ACCEPTED}")
+    try:
+        inspect.signature(given).bind("order", "seed", **dict.fromkeys(_extras(given)))
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"method: {label_of(given)} cannot be called as learner(order, seed): {error}."
+        ) from error
+    own = getattr(_inner(given), "__module__", "")
+    return Function(given=Snapshot(given, given, own), dataset=dataset)
+
+
+def label_of(given: object) -> str:
+    name = getattr(_inner(given), "__name__", type(_inner(given)).__name__)
+    return re.sub(r"\W", "", name)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _Python(Learner):
+    given: Snapshot
+    dataset: DatasetRef
+    base: Path = field(default_factory=Path.cwd)  # where the paths that it reads start
+
+    def run(self, trial: Trial, folder: Path, device: str, shared: Path | None) -> None:
+        recording = Recording(folder, self.base)
+        recording.begin(named=self.given.named_files)
+        started = time.monotonic()
+        with recording.of_this_process():
+            outcome = self._outcome(trial, folder, device)
+        seconds = round(time.monotonic() - started, 3)
+        recording.end()
+        outcome.model_copy(update={"seconds": seconds}).save(folder)
+
+    def changed_inputs(self, folder: Path, known: dict[Input, str]) -> dict[str, str]:
+        return changed_inputs(folder, self.base, (), known)
+
+    @abstractmethod
+    def _outcome(self, trial: Trial, folder: Path, device: str) -> Outcome: ...
+
+    @property
+    def _label(self) -> str:
+        return label_of(self.given.value)
+
+    @cached_property
+    def _code(self) -> dict[str, str]:
+        return self.given.code(self._label)
+
+    @cached_property
+    def _classes(self) -> tuple[str, ...]:
+        return load_manifest(self.dataset).classes
+
+    def _named(self, order: Order) -> Order:
+        names = match_names(order.classes, self._classes, f"The order, on {self.dataset.name}")
+        return Order(cut(names, order.sizes), self.dataset)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Function(_Python):
+    @property
+    def has_val(self) -> bool:
+        return "split" in _extras(self.given.value)
+
+    def identity(self, trial: Trial) -> Identity:
+        return Identity(
+            method=f"function:{self._label}",
+            seed=trial.seed,
+            split=trial.split if self.has_val else "test",
+            phases=[list(phase) for phase in self._named(trial.order).phases],
+            data=digest(self._classes),  # the function finds the samples itself
+            code=self._code,
+        )
+
+    def _outcome(self, trial: Trial, folder: Path, device: str) -> Outcome:
+        function, order = self.given.restored(), self._named(trial.order)
+        offered = {"split": trial.split, "device": device}
+        given = function(order, trial.seed, **{key: offered[key] for key in _extras(function)})
+        content, source = _plain(given), f"What {self._label} returned"
+        if not isinstance(content, list | dict):
+            raise InputError(
+                f"{self._label} returned {given!r:.60}. Return a list with the accuracy after "
+                'each phase, in percent, or {"accuracy": [...], "per_class": [...]}.'
+            )
+        path = folder / "out" / "result.json"
+        content = content if isinstance(content, dict) else {"accuracy": content}
+        write_text(path, json.dumps(content, default=repr))
+        try:
+            return read_reported(path, order)
+        except InputError as error:
+            raise InputError(str(error).replace(str(path), source)) from error
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Estimator(_Python):
+    settings: Mapping[str, Any]
+    download: bool = False
+    skip_unreadable: bool = False
+
+    def identity(self, trial: Trial) -> Identity:
+        return Identity(
+            method=f"estimator:{self._label}",
+            seed=trial.seed,
+            split=trial.split,
+            phases=self._phases(trial.order),
+            data=self._data(trial.split).fingerprint,
+            settings=dict(self.settings),
+            code=self._code,
+        )
+
+    def _outcome(self, trial: Trial, folder: Path, device: str) -> Outcome:
+        data, phases = self._data(trial.split), self._phases(trial.order)
+        label_of_class = {name: label for label, name in enumerate(data.classes)}
+        arrivals = [[label_of_class[name] for name in phase] for phase in phases]
+        predicted = np.array(list(self._guesses(data, arrivals, trial.seed)))
+        labels = data.test.labels
+        Predictions(data.classes, labels, predicted).save(folder)
+
+        def percent(guessed: NDArray[np.int64], wanted: list[int]) -> float:
+            return 100 * float((guessed == labels)[np.isin(labels, wanted)].mean())
+
+        accuracy, per_class, by_phase, sizes = [], [], [], np.bincount(labels)
+        for number, guessed in enumerate(predicted, 1):
+            seen = [label for phase in arrivals[:number] for label in phase]
+            right = np.bincount(labels, guessed == labels)
+            accuracy.append(percent(guessed, seen))
+            per_class.append({data.classes[k]: 100 * right[k] / sizes[k] for k in seen})
+            by_phase.append([percent(guessed, phase) for phase in arrivals[:number]])
+        confusion: dict[str, dict[str, float]] = {name: {} for name in per_class[-1]}
+        pairs = np.c_[labels, predicted[-1]][predicted[-1] != UNSEEN]
+        for (true, guess), count in zip(*np.unique(pairs, axis=0, return_counts=True), strict=True):
+            confusion[data.classes[true]][data.classes[guess]] = int(count)
+        return Outcome(
+            phases=tuple(map(tuple, phases)),
+            accuracy=tuple(accuracy),
+            per_class=tuple(per_class),
+            confusion=confusion,
+            forgetting=forgetting(by_phase),
+        )
+
+    def _guesses(
+        self, data: Dataset, arrivals: list[list[int]], seed: int
+    ) -> Iterator[NDArray[np.int64]]:
+        """After each phase, the label that it gives each test sample of the classes so far."""
+        estimator, targets = _fresh(self.given.restored(), seed), _targets(data.classes)
+        known = {targets[label].item(): label for phase in arrivals for label in phase}
+        taken = inspect.signature(estimator.partial_fit).parameters.values()
+        wants_classes = any(one.name == "classes" or one.kind is one.VAR_KEYWORD for one in taken)
+        told = {"classes": np.array(sorted(known))} if wants_classes else {}
+        tested = np.zeros(len(data.test.labels), bool)
+        for new in arrivals:
+            fed = np.isin(data.train.labels, new)
+            estimator.partial_fit(_flat(data.train, fed), targets[data.train.labels[fed]], **told)
+            tested |= np.isin(data.test.labels, new)
+            with np.errstate(divide="ignore"):  # naive Bayes takes the log of a later class's prior
+                answers = np.ravel(_plain(estimator.predict(_flat(data.test, tested)))).tolist()
+            if len(answers) != tested.sum() or not known.keys() >= set(answers):
+                raise InputError(
+                    f"{self._label}.predict gave {some(answers, 3)} for {tested.sum():,} samples. "
+                    f"It must give one label for each, such as {some(known, 3)}."
+                )
+            guessed = np.full(len(tested), UNSEEN)
+            guessed[tested] = [known[answer] for answer in answers]
+            yield guessed
+
+    def _phases(self, order: Order) -> list[list[str]]:
+        """Sorted, since the order inside a phase changes nothing."""
+        return [sorted(phase, key=self._classes.index) for phase in self._named(order).phases]
+
+    def _data(self, split: SplitName) -> Dataset:
+        if split not in self._loaded:
+            loading: Any = {"download": self.download, "skip_unreadable": self.skip_unreadable}
+            self._loaded[split] = load_dataset(self.dataset, split=split, **loading)
+        return self._loaded[split]
+
+    @cached_property
+    def _loaded(self) -> dict[SplitName, Dataset]:
+        return {}
+
+
+def _inner(given: object) -> object:
+    return _inner(given.func) if isinstance(given, partial) else given
+
+
+def _extras(function: Any) -> list[str]:
+    """What a function asks for, beyond the order and the seed."""
+    return [key for key in ("split", "device") if key in inspect.signature(function).parameters]
+
+
+def _plain(value: Any) -> Any:
+    """Arrays, tensors and their scalars as lists and numbers, and keys as text."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(_plain(key)): _plain(item) for key, item in value.items()}
+    return list(map(_plain, value)) if isinstance(value, list | tuple | Iterator) else value
+
+
+def _checked_estimator(given: Any) -> Any:
+    from sklearn.base import ClusterMixin, RegressorMixin  # slow to import
+
+    name = label_of(given)
+    if isinstance(given, ClusterMixin | RegressorMixin):
+        raise InputError(f"method: {name} is not a classifier. {_ACCEPTED}")
+    try:
+        fresh = _fresh(given, 0)
+    except (AttributeError, RuntimeError, TypeError) as error:
+        raise InputError(f"method: {name} cannot be cloned for each run: {error}") from error
+    state = {} if hasattr(fresh, "get_params") else getattr(fresh, "__dict__", {})
+    if learnt := [key for key in state if re.fullmatch("[^_].*_", key) and _plain(state[key])]:
+        raise InputError(f"method: {name} has learnt {some(learnt)} already. Give a new one.")
+    return fresh
+
+
+def _fresh(estimator: Any, seed: int) -> Any:
+    """An untrained copy, with the seed as every `random_state` in it."""
+    from sklearn.base import clone
+
+    fresh = clone(estimator, safe=False)
+    if hasattr(fresh, "get_params"):
+        keys = [key for key in fresh.get_params() if key.rpartition("__")[2] == "random_state"]
+        if keys:
+            fresh.set_params(**dict.fromkeys(keys, seed))
+    elif hasattr(fresh, "random_state"):
+        fresh.random_state = seed
+    return fresh
+
+
+def _parameters(estimator: Any) -> dict[str, Any]:
+    """An estimator inside stands as its class, since its own parameters are listed too."""
+    if not hasattr(estimator, "get_params"):
+        return {"state": estimator}
+    return {
+        key: type(value) if hasattr(value, "get_params") and not isinstance(value, type) else value
+        for key, value in estimator.get_params().items()
+        if key.rpartition("__")[2] != "random_state"
+    }
+
+
+def _setting(value: object) -> object:
+    is_plain = type(value) in (bool, int, str, type(None))
+    return (
+        value if is_plain or (type(value) is float and math.isfinite(value)) else live_digest(value)
+    )
+
+
+def _targets(classes: tuple[str, ...]) -> NDArray[Any]:
+    """Each class as the user's labels spell it, which `class_weight` and its like rely on."""
+    are_numbers = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in classes)
+    return np.array([int(name) for name in classes] if are_numbers else classes)
+
+
+def _flat(split: Split, chosen: NDArray[np.bool_]) -> NDArray[np.float32]:
+    rows = split.read(np.flatnonzero(chosen))
+    return rows if rows.ndim == 2 else rows.reshape(len(rows), -1) / np.float32(255)
