@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from ..datasets.dataset import SplitName
+from ..datasets.dataset import Duplicates, SplitName
 from ..datasets.reference import DatasetRef
 from ..errors import InputError, invalid
 from ..files import PathLike, check_header, header, read_json, write_json
@@ -47,9 +47,11 @@ class RunResult(BaseModel):
     average_accuracy: float
     forgetting: float | None
     confusion: dict[str, dict[str, int]]  # true class -> predicted class -> images, zeros left out
+    duplicates: Duplicates | None = None  # in its data set
 
     def to_dict(self) -> dict[str, Any]:
-        unsaid = {"split"} if self.split == "test" else None
+        usual = {"split": self.split == "test", "duplicates": not self.duplicates}
+        unsaid = {key for key, is_usual in usual.items() if is_usual}
         return {**header("result"), **self.model_dump(mode="json", exclude=unsaid)}
 
     def save(self, path: PathLike) -> None:

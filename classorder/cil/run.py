@@ -180,6 +180,7 @@ class Run:
             average_accuracy=fmean(phase.accuracy for phase in phases),
             forgetting=forgetting([phase.phase_accuracies for phase in phases]),
             confusion=last_checkpoint["confusion"],
+            duplicates=self.curriculum.data.duplicates,
         )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,13 @@ from ..hashing import digest
 from .reference import DatasetRef
 
 SplitName = Literal["val", "test"]  # what a run is measured on
+
+
+class Duplicates(NamedTuple):
+    """Of the `samples` that are measured on, so many are exact `copies` of another split's."""
+
+    copies: int
+    samples: int
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,7 @@ class Dataset:
     own_val: Callable[[], tuple[Split, str]] | None = field(default=None, compare=False, repr=False)
     # The side and Pillow's filter, where a backbone asked for others than were fingerprinted.
     stored_as: tuple[int, str] | None = None
+    duplicates: Duplicates | None = None  # None where there are none
 
     @property
     def is_embeddings(self) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from ..limits import check_dimensions
 from ..progress import log, warn_once
 from .dataset import Dataset, Split
 from .decoding import require_every_class
+from .duplicates import count_copies, noticed
 from .manifest import Manifest
 from .own.labelled import LabelledFile
 from .own.opening import open_own, open_samples
@@ -115,7 +117,8 @@ def as_dataset(
         require_every_class(file.path, manifest.classes, training=train, test=test)
     has_val = any(split == VAL for _, _, split in rows)
     val = partial(_fingerprinted, manifest.classes, part(VAL)) if has_val else None
-    return Dataset(ref, manifest.classes, train, test, fingerprint, flip=False, own_val=val)
+    data = Dataset(ref, manifest.classes, train, test, fingerprint, flip=False, own_val=val)
+    return replace(data, duplicates=noticed(file.path, count_copies(test, train), test))
 
 
 def _fingerprinted(classes: tuple[str, ...], *parts: tuple[Split, str | None]) -> tuple[Split, str]:

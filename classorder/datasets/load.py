@@ -12,6 +12,7 @@ from ..progress import log
 from .catalog import is_builtin, load_manifest, resolve
 from .dataset import Dataset, Split, SplitName
 from .decoding import require_every_class
+from .duplicates import noticed
 from .embeddings import as_dataset
 from .manifest import Manifest
 from .own import folders
@@ -21,7 +22,7 @@ from .readers import digits
 from .readers.registry import find_source
 from .reference import DatasetRef
 from .source import Source
-from .store import stored
+from .store import stored, stored_copies
 from .validation import val_form
 
 
@@ -88,7 +89,8 @@ def _load(
         source = replace(found.val, keep_aspect=keep_aspect, stored_as=stored_as)
         val = partial(_stored_val, source, manifest, side, skip_unreadable)
     data = Dataset(ref, manifest.classes, train, test, fingerprint, manifest.flip)
-    return replace(data, own_val=val, stored_as=stored_as)
+    duplicates = noticed(found.location, stored_copies(train, test), test)
+    return replace(data, own_val=val, stored_as=stored_as, duplicates=duplicates)
 
 
 def _stored_val(

@@ -13,10 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
-from ..files import locked, unwritable
+from ..errors import InputError
+from ..files import locked, unwritable, write_text
 from ..progress import log
 from .dataset import Split
 from .decoding import Decoded, decode_all, unreadable_error
+from .duplicates import count_copies
 from .manifest import Manifest
 from .source import TEST, TRAIN, FixedSplit, Source
 
@@ -72,6 +74,18 @@ def stored(
     if decoded.split_made:
         log.warning(FixedSplit.NOTICE, source.location)
     return train, test, decoded.fingerprint
+
+
+def stored_copies(train: Split, test: Split) -> int:
+    """`count_copies` of a cache entry's splits. The entry keeps it, so they are read only once."""
+    assert isinstance(test, StoredSplit)
+    file = test.file.with_name("copies.txt")
+    with suppress(OSError, ValueError):
+        return int(file.read_text(encoding="utf-8"))
+    copies = count_copies(test, train)
+    with suppress(InputError):  # the cache may be someone else's, and read-only
+        write_text(file, str(copies))
+    return copies
 
 
 def _survey(source: Source, manifest: Manifest, side: int | None) -> tuple[str, int]:

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from ..errors import InputError, some
 from ..hashing import digest
-from .dataset import Dataset, Split
+from .dataset import Dataset, Duplicates, Split
 from .decoding import require_every_class
+from .duplicates import count_copies
 
 
 def val_form(data: Dataset) -> Dataset:
@@ -23,12 +24,14 @@ def val_form(data: Dataset) -> Dataset:
     if data.own_val is not None:
         train, (val, mark) = data.train, data.own_val()
         require_every_class(data.ref.name, data.classes, validation=val)
+        copies = count_copies(val, data.train, data.test)
     else:
         held = held_out(data)
         train, val = (_subset(data.train, np.flatnonzero(rows)) for rows in (~held, held))
-        mark = "a tenth"
+        mark, copies = "a tenth", 0
     fingerprint = digest((data.fingerprint, "val", mark))
-    return replace(data, train=train, test=val, fingerprint=fingerprint, split="val", own_val=None)
+    form = replace(data, train=train, test=val, fingerprint=fingerprint, split="val", own_val=None)
+    return replace(form, duplicates=Duplicates(copies, len(val.labels)) if copies else None)
 
 
 def held_out(data: Dataset) -> NDArray[np.bool_]:

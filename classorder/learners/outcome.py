@@ -7,10 +7,19 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ..cil.result import RunResult
+from ..datasets.dataset import Duplicates
 from ..errors import InputError, invalid
 from ..files import check_header, header, read_json, write_json
 
 MEASURES = ("final_accuracy", "average_accuracy", "forgetting")
+
+
+def bounds(measure: str, differences: int = 0) -> tuple[float, float]:
+    """What the measure can be; or a difference of two, such as a gain; or one of two gains."""
+    low, high = -100.0 if measure == "forgetting" else 0.0, 100.0
+    for _ in range(differences):
+        low, high = low - high, high - low
+    return low, high
 
 
 class Outcome(BaseModel):
@@ -26,6 +35,7 @@ class Outcome(BaseModel):
     confusion: dict[str, dict[str, float]] | None = None
     forgetting: float | None = None  # needs `per_class` and two phases
     seconds: float | None = None
+    duplicates: Duplicates | None = None  # in its data set, where we read that
 
     @property
     def final_accuracy(self) -> float:
@@ -45,6 +55,7 @@ class Outcome(BaseModel):
                 "confusion": result.confusion,
                 "forgetting": result.forgetting,
                 "seconds": sum(phase.seconds for phase in result.phases),
+                "duplicates": result.duplicates,
             }
         )
 
