@@ -42,7 +42,8 @@ def compute_distances(
             `statistics`.
         root: where the data set's images are, to be recorded for later commands.
         shrinkage: `none` adds 1e-6 I to each covariance, as He et al. do; `oas` is oracle
-            approximating shrinkage; `auto` is `oas` if a class has no more samples than dimensions.
+            approximating shrinkage; `auto` is `oas` if a class has no more samples than dimensions,
+            or if the 1e-6 would decide md-led.
         md_weight: md-led is `md_weight * MD + LED`. `auto` gives both terms the same median.
     """
     metric, shrinkage = metric.lower(), shrinkage.lower()
@@ -103,7 +104,18 @@ def _measure(
     settings: Settings = {"shrinkage": gaussians.shrinkage}
     if name != "md-led":
         return metric(gaussians).cpu().numpy(), settings
-    md, led = (term.cpu().numpy() for term in metric(gaussians))
+    *terms, from_ridge = metric(gaussians)
+    if from_ridge > 0.5:
+        mend = shrinkage == "auto" and gaussians.shrinkage == "none"
+        log.warning(
+            "With the 1e-6 ridge, %.0f%% of the Mahalanobis term comes from directions in which a "
+            "class hardly varies. %s",
+            100 * from_ridge,
+            "So all classes get OAS shrinkage." if mend else "Consider --shrinkage oas.",
+        )
+        if mend:
+            return _measure(statistics, name, "oas", weight, device)
+    md, led = (term.cpu().numpy() for term in terms)
     settings["md_weight"] = weight = _balance(md, led) if weight == "auto" else weight
     return weight * md + led, settings
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
-from ..progress import log, progress_bar
+from ..progress import progress_bar
 from .class_gaussians import RIDGE, Gaussians
 
 STRIP = 128  # rows of a matrix function that are formed at once
@@ -20,8 +20,8 @@ def wasserstein(gaussians: Gaussians) -> Tensor:
     return squared_distances(gaussians.means()) + roots.squared_distances()
 
 
-def mahalanobis_and_log_euclidean(gaussians: Gaussians) -> tuple[Tensor, Tensor]:
-    """The two terms of MD-LED (He et al., Eq. 3).
+def mahalanobis_and_log_euclidean(gaussians: Gaussians) -> tuple[Tensor, Tensor, float]:
+    """The two terms of MD-LED (He et al., Eq. 3), and the share of MD that the ridge decides.
 
     MD = (m_i - m_j)^T (S_i^-1 + S_j^-1) (m_i - m_j), and LED = |log S_i - log S_j|_F^2.
     """
@@ -34,13 +34,8 @@ def mahalanobis_and_log_euclidean(gaussians: Gaussians) -> tuple[Tensor, Tensor]
             offsets = ((means - means[row]) @ axes).square_()
             one_way[row] = offsets @ variances.reciprocal()
             from_ridge += offsets.sum(0) @ ((variances < 2 * RIDGE) / variances)
-    if from_ridge > one_way.sum() / 2:
-        log.warning(
-            "%.0f%% of the Mahalanobis term comes from directions in which a class hardly varies, "
-            "so the 1e-6 ridge decides it. Consider --shrinkage oas, or 'features --dims'.",
-            100 * float(from_ridge / one_way.sum()),
-        )
-    return one_way + one_way.T, logarithms.squared_distances()
+    share = float(from_ridge / one_way.sum()) if from_ridge else 0.0
+    return one_way + one_way.T, logarithms.squared_distances(), share
 
 
 def bures(gaussians: Gaussians) -> Tensor:

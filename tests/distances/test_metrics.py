@@ -127,13 +127,16 @@ def test_auto_shrinks_when_a_covariance_must_be_singular_and_says_so(count, chos
     assert ("'class 0' has 5 samples in 5 dimensions" in caplog.text) == (chosen == "oas")
 
 
-def test_md_led_warns_when_the_ridge_decides_it(caplog):
+def test_md_led_is_shrunk_where_the_ridge_would_decide_it(caplog):
     groups = samples()
     measured(statistics_of(groups), "md-led")
     assert not caplog.text
     groups[0][:, 0] = 0  # a ReLU that never fires for this class
-    measured(statistics_of(groups), "md-led")
-    assert "ridge decides" in caplog.text
+    statistics = statistics_of(groups)
+    auto, shrunk, ridged = (
+        measured(statistics, "md-led", shrinkage=how) for how in ("auto", "oas", "none")
+    )
+    assert (auto == shrunk).all() and ridged.max() > 100 * auto.max()
 
 
 def test_md_weight_scales_md_and_auto_matches_the_medians():
@@ -209,7 +212,7 @@ def test_no_allocation_is_as_large_as_the_covariances(metric, monkeypatch):
     monkeypatch.setattr("classorder.distances.gaussian.STRIP", 16)
     statistics = statistics_of(samples(classes=40, count=70, dims=64))
     with torch.profiler.profile(profile_memory=True) as profile:
-        measured(statistics, metric)
+        measured(statistics, metric, shrinkage="none")
     *others, largest = sorted(event.self_cpu_memory_usage for event in profile.events())
     assert 0.5 < largest / statistics.covariances.nbytes < 0.7  # the packed matrix functions
     assert others[-1] < statistics.covariances.nbytes / 10
