@@ -41,7 +41,7 @@ def predict(
         print("Too few shuffles were trained to check the model.")
     else:
         print(
-            f"On {check.runs} shuffles left out of its fit, the model is off by {check.error:.2f} "
+            f"On {check.runs} runs left out of its fit, the model is off by {check.error:.2f} "
             f"points, and guessing their mean by {check.mean_error:.2f}"
             + ("." if check.r is None else f"; r = {check.r:.2f}.")
         )

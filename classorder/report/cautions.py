@@ -1,7 +1,8 @@
 """The sentences that say what the findings rest on, and where they stop."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from ..learners.outcome import Outcome
 from ..results.analysis import Analysis
 from ..results.estimates import TIED, Estimate
 from ..results.evidence import Evidence, RunKey
@@ -19,6 +20,7 @@ def cautions(analysis: Analysis) -> Iterator[str]:
             "'classorder stress' searches for the worst order and confirms it on fresh seeds."
         )
     yield from _chosen(evidence)
+    yield from duplicates(evidence.results.values())
     yield from _flagged(
         evidence.outdated,
         "These are outdated by a change in classorder",
@@ -34,6 +36,16 @@ def cautions(analysis: Analysis) -> Iterator[str]:
         yield (
             "The orders do not all hold the same classes, so the effect of the order includes "
             "that of the choice of classes."
+        )
+
+
+def duplicates(outcomes: Iterable[Outcome]) -> Iterator[str]:
+    """Learners that read the images at different sizes may count differently: the most is said."""
+    if found := [outcome.duplicates for outcome in outcomes if outcome.duplicates]:
+        copies, samples = max(found)
+        yield (
+            f"Of the data set's {samples:,} test samples, {copies:,} ({copies / samples:.2%}) are "
+            "exact copies of training samples. The accuracies include them."
         )
 
 
@@ -91,6 +103,11 @@ def _no_order_effect(analysis: Analysis, method: str) -> bool:
 
 def _seeds(analysis: Analysis) -> Iterator[str]:
     levels = analysis.levels
+    if seedless := [method for method in analysis.seedless if not levels[method].mean.identical]:
+        yield (
+            f"The seeds change nothing for {listed(seedless)}, so they count as one run on each "
+            "order, and no interval covers luck that a seed of the learner's own may bring."
+        )
     if unknown := [method for method, level in levels.items() if level.mean.these_seeds_only]:
         whose = "" if len(unknown) == len(levels) else f" for {listed(unknown)}"
         one = all(len(set(analysis.pooled[method].seed)) == 1 for method in unknown)
@@ -120,15 +137,21 @@ def _seeds(analysis: Analysis) -> Iterator[str]:
 
 def _chosen(evidence: Evidence) -> Iterator[str]:
     ran = set(evidence.runs["family"])
+    if evidence.by_label and evidence.pooled != evidence.chosen:
+        yield (
+            "Nothing records how these orders were drawn, so their labels are taken at their word. "
+            "The intervals speak of other orders only if these were drawn at random."
+        )
     if not (chosen := [family for family in evidence.chosen if family in ran]):
         return
     names = listed(chosen, rest="more")
     if evidence.pooled == evidence.chosen:
         yield f"Every order was chosen, not drawn ({names}), so nothing here speaks of shuffles."
     else:
+        unknown = ", or whose draw is not recorded" * bool(evidence.of_role("listed"))
         yield (
             f"Means, gains and intervals over orders take {mix(evidence)}. They leave out those "
-            f"that were chosen, not drawn, which have their own rows: {names}."
+            f"that were chosen, not drawn{unknown}, which have their own rows: {names}."
         )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from ..results.analysis import ALL, WITHIN, Analysis, Pair
-from ..results.estimates import IDENTICAL, ORDERS_FOR_A_CLAIM, Estimate, OverOrders
+from ..results.estimates import ORDERS_FOR_A_CLAIM, Estimate, OverOrders
 from ..results.plans import Difference
 from ..results.statistics import ORDERS_FOR_A_CORRELATION
 from .cautions import cautions
@@ -119,12 +119,12 @@ def _order_effect(analysis: Analysis) -> Iterator[str]:
         spread = analysis.spreads.get(method)
         if level.mean.identical:
             identical.append(f"{method} ({level.mean.value:.2f})")
+        elif method in analysis.seedless and level.deviation:
+            noiseless.append(f"{method} ({level.deviation:.2f})")
         elif spread is None or spread.matters is None:
             too_few += [method] * (method not in tested)
         elif not spread.matters:
             not_shown.append(method)
-        elif spread.from_seed < IDENTICAL / 10:
-            noiseless.append(f"{method} ({spread.from_order:.2f})")
         else:
             shown.append(f"{method} ({spread.from_order:.2f} against {spread.from_seed:.2f})")
     if identical:
@@ -134,8 +134,9 @@ def _order_effect(analysis: Analysis) -> Iterator[str]:
         )
     if noiseless:
         yield (
-            "The order matters, and runs with other seeds are identical (standard deviation from "
-            f"the order, in points), for {listed(noiseless)}."
+            f"The orders' results differ (standard deviation, in points) for {listed(noiseless)}. "
+            "With no seed noise to judge by, these runs cannot tell that from the luck of one "
+            "test set or one seed; 'classorder stress' tests it."
         )
     if shown:
         yield (

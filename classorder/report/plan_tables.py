@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from ..results.evidence import DRAWN, Evidence
+from ..orders.roles import DRAWN
+from ..results.evidence import Evidence
 from ..results.plans import LOSERS, Difference, Loss, losses
 from .table import Table
 from .wording import NOTHING, in_cell
@@ -21,7 +22,7 @@ def plan_tables(evidence: Evidence, baseline: int, found: Sequence[Difference]) 
         names=3,
     )
     # Someone's plan is of more interest than one more shuffle.
-    families = sorted(evidence.families, key=lambda family: family.casefold() in DRAWN)
+    families = sorted(evidence.families, key=lambda family: evidence.roles[family] in DRAWN)
     orders = [baseline, *(int(order) for name in families for order in evidence.families[name])]
     orders = list(dict.fromkeys(orders))
     return [difference, *(_losers(evidence, method, orders) for method in evidence.methods)]

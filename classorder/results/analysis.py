@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
+from ..learners.outcome import bounds
 from . import statistics as st
 from .estimates import (
     Estimate,
@@ -16,10 +17,11 @@ from .estimates import (
     comparable,
     family_difference,
     gain,
+    ignores_seed,
     mean_over_orders,
     shown_together,
 )
-from .evidence import CHOSEN_ON_ACCURACY, Evidence
+from .evidence import Evidence
 from .intervals import Floats, Runs
 from .rows import ACCURACIES, SCORE
 
@@ -73,15 +75,18 @@ class Analysis:
 
     @cached_property
     def levels(self) -> dict[str, OverOrders]:
-        return {method: OverOrders.of(runs) for method, runs in self.pooled.items()}
+        possible = bounds(self.measure)
+        return {name: OverOrders.of(runs).within(possible) for name, runs in self.pooled.items()}
 
     def family_level(self, family: str, method: str) -> Estimate | None:
         if (runs := self.by_family[family].get(method)) is None:
             return None
-        mean = mean_over_orders(runs)
-        if mean.interval is None or self.measure not in ACCURACIES:
-            return mean
-        return replace(mean, interval=(max(0, mean.interval[0]), min(100, mean.interval[1])))
+        return mean_over_orders(runs).within(bounds(self.measure))
+
+    @cached_property
+    def seedless(self) -> list[str]:
+        """The methods whose seeds changed nothing, and so are one run and not several."""
+        return [method for method, runs in self.pooled.items() if ignores_seed(runs)]
 
     @cached_property
     def ranking(self) -> list[str]:
@@ -104,21 +109,19 @@ class Analysis:
 
     def _gains(self, table: dict[str, Runs], pairs: list[Pair]) -> dict[Pair, OverOrders]:
         signed = {name: replace(r, values=self.better * r.values) for name, r in table.items()}
-        return _known(
-            {(ours, theirs): gain(signed[ours], signed[theirs]) for ours, theirs in pairs}
-        )
+        found = _known({pair: gain(signed[pair[0]], signed[pair[1]]) for pair in pairs})
+        return {pair: own.within(bounds(self.measure, 1)) for pair, own in found.items()}
 
     @cached_property
     def _even_and_group(self) -> dict[str, tuple[Runs, Runs]]:
-        spelt = {family.casefold(): family for family in self.evidence.families}
-        if "even" not in spelt or "group" not in spelt:
-            return {}
-        even, group = (self.evidence.table(self.measure, [spelt[k]]) for k in ("even", "group"))
+        evidence = self.evidence
+        even, group = (evidence.table(self.measure, evidence.of_role(k)) for k in ("even", "group"))
         return {method: (even[method], group[method]) for method in even if method in group}
 
     @cached_property
     def even_minus_group(self) -> dict[str, Estimate]:
-        return _known({m: family_difference(*both) for m, both in self._even_and_group.items()})
+        found = _known({m: family_difference(*both) for m, both in self._even_and_group.items()})
+        return {method: own.within(bounds(self.measure, 1)) for method, own in found.items()}
 
     @cached_property
     def gain_even_minus_group(self) -> dict[Pair, Estimate]:
@@ -129,7 +132,7 @@ class Analysis:
             even, group = map(comparable, runs[ahead], runs[behind])
             if isinstance(even, Runs) and isinstance(group, Runs):
                 found[method, baseline] = family_difference(even, group)
-        return _known(found)
+        return {pair: own.within(bounds(self.measure, 2)) for pair, own in _known(found).items()}
 
     @cached_property
     def spreads(self) -> dict[str, st.Spread]:
@@ -171,7 +174,7 @@ class Analysis:
         families = {
             family: orders
             for family, orders in evidence.families.items()
-            if family.casefold() not in CHOSEN_ON_ACCURACY
+            if evidence.roles[family] != "stress"
         }
         table = evidence.table(self.measure, list(families))
         # An order with two labels counts in one family.

@@ -3,17 +3,18 @@
 import math
 import re
 from collections.abc import Iterable
-from statistics import fmean
 
 import numpy as np
 import pandas as pd
 
 from ..errors import InputError, some
 from ..progress import log
+from .intervals import Floats
 
 Points = dict[int, float]  # the accuracy after each phase, by the number that the file gives it
 
 PHASE = "phase "  # and its number: our name for a phase's column
+ROUNDING = 1.0  # points by which a stated accuracy may be off its phases
 _WORD = r"(?:phase|task|step|session|stage|experience)"
 _ACCURACY = r"(?:acc|accuracy|top_?1(?:_acc|_accuracy)?)"
 _COLUMN = re.compile(
@@ -69,7 +70,8 @@ def merged(rows: Iterable[tuple[Points, str]]) -> Points:
 def with_curves(runs: pd.DataFrame) -> pd.DataFrame:
     """Turn the `curve` points of one data set and protocol into tuples, and fill in accuracies.
 
-    An accuracy that the file states is kept. A run that lacks a phase has no curve: its last
+    An accuracy that the file states is kept, unless the curve contradicts it.
+    A run that lacks a phase has no curve: its last
     number is not a final accuracy, nor is its mean an average accuracy.
     """
     numbers = sorted(
@@ -91,7 +93,11 @@ def with_curves(runs: pd.DataFrame) -> pd.DataFrame:
             raise InputError(f"{problem} Give the accuracy after every phase, numbered from 1.")
         log.warning("%s The report does not use them.", problem)
         return runs.assign(curve=None)
-    if (differing := abs(stated - table[:, -1]) > 0.1).any():
+    if (differing := abs(stated - table[:, -1]) > ROUNDING).any():
+        # Columns that rise, or whose mean is the final accuracy, may be each task's own at the end.
+        is_curve = (table[:, 0] > table[:, -1]) & (abs(stated - table.mean(axis=1)) > ROUNDING)
+        if is_curve[differing].all():
+            _refuse(runs, differing, "final_accuracy", table[:, -1], "the last phase")
         log.warning(
             "%s: the last phase's accuracy is not the final accuracy, so the report does not take "
             "the phases for a curve.",
@@ -107,9 +113,25 @@ def with_curves(runs: pd.DataFrame) -> pd.DataFrame:
             partial.sum(),
         )
     curves = [None if np.isnan(row).any() else tuple(row.tolist()) for row in table]
-    averages = [fmean(curve) if curve else math.nan for curve in curves]
+    average = runs["average_accuracy"]
+    averages, later = table.mean(axis=1), table[:, 1:].mean(axis=1)
+    if (wrong := abs(average - averages) > ROUNDING).any():
+        if (abs(average - later) > ROUNDING).any():
+            _refuse(runs, wrong, "average_accuracy", averages, "the mean of the phases")
+        averages = np.where(np.isnan(averages), np.nan, later)  # as some papers define it
     return runs.assign(
         curve=pd.Series(curves, runs.index, dtype=object),
         final_accuracy=stated.fillna(pd.Series(table[:, -1], runs.index)),
-        average_accuracy=runs["average_accuracy"].fillna(pd.Series(averages, runs.index)),
+        average_accuracy=average.fillna(pd.Series(averages, runs.index)),
+    )
+
+
+def _refuse(
+    runs: pd.DataFrame, wrong: "pd.Series[bool]", column: str, ours: Floats, what: str
+) -> None:
+    first = int(wrong.argmax())
+    row = runs.iloc[first]
+    raise InputError(
+        f"{row['source']}: {column} is {row[column]:g}, and {what} is {ours[first]:.2f}. Each "
+        "phase's column is the accuracy on all classes seen so far. Remove the ones that are not."
     )

@@ -1,7 +1,7 @@
 """Estimates and what they allow one to claim: means, gains, and Holm's correction."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
 
 import numpy as np
@@ -33,6 +33,13 @@ class Estimate:
         value, half = mean.value.item(), mean.half_width().item()
         return cls(value, count, (value - half, value + half), mean=mean)
 
+    def within(self, bounds: tuple[float, float]) -> Self:
+        """Without the values that the quantity cannot take."""
+        if self.interval is None:
+            return self
+        low, high = np.clip(self.interval, *bounds).tolist()
+        return replace(self, interval=(low, high))
+
     @property
     def sign(self) -> int | None:
         """1 or -1 if the interval excludes zero, else 0. None without an interval."""
@@ -47,6 +54,12 @@ class Estimate:
 
 def are_identical(values: Floats) -> bool:
     return len(values) > 1 and bool(np.ptp(values) < IDENTICAL)
+
+
+def ignores_seed(runs: Runs) -> bool:
+    """Whether orders were run with several seeds, and each gave one result every time."""
+    repeated = np.flatnonzero(np.bincount(runs.order) > 1)
+    return len(repeated) > 0 and all(are_identical(runs.values[runs.order == o]) for o in repeated)
 
 
 def mean_over_orders(runs: Runs) -> Estimate:
@@ -74,6 +87,9 @@ class OverOrders:
     @classmethod
     def of(cls, runs: Runs) -> Self:
         return cls(runs.orders, runs.order_means[:, 0], mean_over_orders(runs))
+
+    def within(self, bounds: tuple[float, float]) -> Self:
+        return replace(self, mean=self.mean.within(bounds))
 
     @property
     def deviation(self) -> float | None:

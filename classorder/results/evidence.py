@@ -10,17 +10,13 @@ import pandas as pd
 
 from ..distances.matrix import DistanceMatrix
 from ..learners.outcome import Outcome
-from ..orders.named import NAMED
 from ..orders.order import Order
+from ..orders.roles import DRAWN, Role
 from .intervals import Ints, Runs
 from .record import Confirmed, Published
 from .rows import MEASURES, score_columns
 
 RunKey = tuple[str, str, str]  # method, order_id, seed
-
-DRAWN = {"random", "even", "group"}
-CHOSEN_ON_ACCURACY = {"worst", "best", "search"}  # by a stress test
-CHOSEN = {*CHOSEN_ON_ACCURACY, "given", "greedy", "global", "exact", *NAMED}
 
 
 @dataclass
@@ -30,7 +26,8 @@ class Evidence:
     dataset: str
     protocol: str
     measure: str
-    rows: pd.DataFrame  # every row, with the measure again as `accuracy`
+    rows: pd.DataFrame  # every row, with the measure again as `accuracy`, and its order's `role`
+    by_label: bool = False  # nothing records a draw, so the roles are those that the labels claim
     # The rest is known only for a study's or a stress test's own folder.
     orders: dict[str, Order] = field(default_factory=dict)  # by order_id
     results: dict[RunKey, Outcome] = field(default_factory=dict)
@@ -107,29 +104,24 @@ class Evidence:
         return {family: np.unique(orders) for family, orders in found.items()}
 
     @cached_property
-    def chosen(self) -> list[str]:
-        """The families that a search, a stress test or a person picked. They sample nothing."""
-        drawn = any(family.casefold() in DRAWN for family in self.families)
-        searched = {
-            self.place[key]
-            for key, order in self.orders.items()
-            if key in self.place
-            and ({"solver", "stress"} & set(order.origin) or order.origin.get("family") in NAMED)
-        }
+    def roles(self) -> dict[str, Role]:
+        """By family: `gather` has seen to it that each has one."""
+        return dict(self.rows.drop_duplicates("family")[["family", "role"]].to_numpy())
 
-        def picked(family: str, orders: Ints) -> bool:
-            if family in DRAWN:
-                return False
-            alone = drawn and len(orders) == 1 and family != "icarl"  # which is a shuffle
-            return family in CHOSEN or alone or not searched.isdisjoint(orders)
-
-        return [name for name, orders in self.families.items() if picked(name.casefold(), orders)]
+    def of_role(self, *roles: Role) -> list[str]:
+        return [family for family, role in self.roles.items() if role in roles]
 
     @cached_property
     def pooled(self) -> list[str]:
-        """The families that a mean over orders takes: the chosen ones only for want of others."""
-        chosen = set(self.chosen)
-        return [family for family in self.families if family not in chosen] or self.chosen
+        """The families that a mean over orders takes: the drawn ones, or the next best."""
+        return self.of_role(*DRAWN) or self.of_role("listed") or list(self.roles)
+
+    @cached_property
+    def chosen(self) -> list[str]:
+        """The families that a search, a stress test or a person picked. They sample nothing."""
+        beside_drawn = self.of_role("listed") if self.of_role(*DRAWN) else []
+        picked = {*self.of_role("chosen", "stress"), *beside_drawn}
+        return [family for family in self.roles if family in picked]
 
     @property
     def is_constrained(self) -> bool:

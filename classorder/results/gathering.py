@@ -12,11 +12,14 @@ from ..errors import InputError, unknown
 from ..files import existing_file
 from ..learners.outcome import Outcome
 from ..orders.order import Order
+from ..orders.roles import DRAWN, Role, role_named, role_of
 from ..progress import log
 from .evidence import Evidence
 from .joining import join_results
 from .record import RESULTS, Record
 from .rows import MEASURES, SETTING, read_results
+
+Roles = dict[tuple[str, str], Role]  # by an order's label, in lower case, and its order_id
 
 
 def gather(sources: Sequence[Path], measure: str | None) -> list[Evidence]:
@@ -39,8 +42,10 @@ def gather(sources: Sequence[Path], measure: str | None) -> list[Evidence]:
         ]
         chosen = _measure(measure, rows, [record for _, record in own])
         evidence = Evidence(str(dataset), str(protocol), chosen, rows.assign(accuracy=rows[chosen]))
+        recorded: Roles = {}
         for folder, record in own:
-            _add_study(evidence, folder, record)
+            recorded |= _add_study(evidence, folder, record)
+        _give_roles(evidence, recorded)
         _check_outdated_stand_apart(evidence)
         gathered.append(evidence)
     return gathered
@@ -100,7 +105,38 @@ def _check_outdated_stand_apart(evidence: Evidence) -> None:
             )
 
 
-def _add_study(evidence: Evidence, folder: Path, record: Record) -> None:
+def _give_roles(evidence: Evidence, recorded: Roles) -> None:
+    """A label stands in for a record only where no order has a record of its draw."""
+    rows = evidence.rows
+    evidence.by_label = not set(recorded.values()) & set(DRAWN)
+    by_id = {key: role for (_, key), role in recorded.items()}
+    sizes = rows.groupby("family")["order_id"].nunique()
+    claimed = {family: role_named(family) for family in rows["family"].unique()}
+    any_drawn = bool(set(claimed.values()) & set(DRAWN))
+
+    def role(family: str, label: str, key: str) -> Role:
+        if (known := recorded.get((label.casefold(), key), by_id.get(key, "listed"))) != "listed":
+            return known
+        if not evidence.by_label:
+            return "listed" if claimed[family] in DRAWN else claimed[family]
+        if claimed[family] == "listed" and any_drawn and sizes[family] > 1:
+            return "random"  # several orders under a label of the user's own are a sample too
+        return claimed[family]
+
+    roles = [role(*names) for names in rows[["family", "order", "order_id"]].to_numpy()]
+    rows["role"] = roles
+    mixed = rows.groupby("family")["role"].nunique() > 1
+
+    def name(family: str, own: Role) -> str:
+        """With the role, where the label alone would mislead or would stand for two."""
+        misleads = claimed[family] != own and (mixed[family] or claimed[family] != "listed")
+        return f"{family} ({own})" if misleads else family
+
+    rows["family"] = list(map(name, rows["family"], roles))
+
+
+def _add_study(evidence: Evidence, folder: Path, record: Record) -> Roles:
+    """Returns the roles that its order files record."""
     evidence.superclasses |= record.superclasses
     evidence.titles |= record.titles
     if record.published is not None and record.published not in evidence.published:
@@ -112,9 +148,15 @@ def _add_study(evidence: Evidence, folder: Path, record: Record) -> None:
             absent[name] = None
         return name not in absent
 
-    for order in record.orders:
-        if order.protocol == evidence.protocol and present(order.file):
-            evidence.orders[order.order_id] = Order.load(folder / order.file)
+    roles: Roles = {}
+    for entry in record.orders:
+        if entry.protocol == evidence.protocol and present(entry.file):
+            evidence.orders[entry.order_id] = order = Order.load(folder / entry.file)
+            # Whatever its origin, an order that was handed to a stress test is none of its draws.
+            given = record.confirmed is not None and entry.family == "given"
+            roles[entry.order.casefold(), entry.order_id] = (
+                "chosen" if given else role_of(order.origin)
+            )
     for label, name in record.matrices.items():
         if present(name):
             evidence.matrices[label] = DistanceMatrix.load(folder / name)
@@ -125,7 +167,8 @@ def _add_study(evidence: Evidence, folder: Path, record: Record) -> None:
             baseline = found.baseline and spelt.get(found.baseline.casefold(), found.baseline)
             names = {"method": spelt[found.method.casefold()], "baseline": baseline}
             evidence.confirmed.append(found.model_copy(update=names))
-    reported = evidence.runs.groupby(["method", "order_id", "seed"])[MEASURES[0]].first().to_dict()
+    filled = evidence.rows.dropna(subset="accuracy")  # `runs` would cache them without their roles
+    reported = filled.groupby(["method", "order_id", "seed"])[MEASURES[0]].first().to_dict()
     for run in record.runs:
         key = (spelt.get(run.method.casefold(), run.method), run.order_id, str(run.seed))
         if run.protocol != evidence.protocol:
@@ -149,3 +192,4 @@ def _add_study(evidence: Evidence, folder: Path, record: Record) -> None:
             len(absent),
             next(iter(absent)),
         )
+    return roles

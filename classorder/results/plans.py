@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import stdtrit
 
 from ..errors import InputError
-from ..learners.outcome import Outcome
+from ..learners.outcome import Outcome, bounds
 from ..learners.predictions import UNSEEN, Predictions
 from . import intervals
 from .analysis import Analysis
@@ -60,7 +60,8 @@ def differences(analysis: Analysis, baseline: int) -> list[Difference]:
                 shares = _shares(evidence, keys.get((method, order)), own)
                 if paired := shares and _paired_by_image(shares, base_shares):
                     difference = _over_images(difference, [analysis.better * p for p in paired])
-            found.append(difference)
+            possible = difference.estimate.within(bounds(analysis.measure, 1))
+            found.append(replace(difference, estimate=possible))
     return found
 
 
@@ -96,10 +97,13 @@ def bootstrap(classes: list[Floats]) -> Floats:
 
     The variance of a sum over all resamples has a closed form, so none is drawn: a fixed draw
     would make the same error in every study. A class of one image shows no variance, so its square
-    stands in.
+    stands in. A few images often agree by chance, so one more is taken to have differed.
     """
     variance = sum(len(own) * own.var(ddof=1) if len(own) > 1 else own @ own for own in classes)
-    total, half = sum(own.sum() for own in classes), ndtri(1 - ALPHA / 2) * np.sqrt(variance)
+    variance += max(np.abs(own).max() for own in classes) ** 2
+    freedom = sum(max(1, len(own) - 1) for own in classes)
+    total = sum(own.sum() for own in classes)
+    half = stdtrit(freedom, 1 - ALPHA / 2) * np.sqrt(variance)
     return np.array([total - half, total + half])
 
 

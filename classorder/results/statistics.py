@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import fdtrc, ndtri
 
-from .estimates import ORDERS_FOR_A_CLAIM, TIED, Estimate, are_identical, gain
+from .estimates import ORDERS_FOR_A_CLAIM, TIED, Estimate, are_identical, gain, ignores_seed
 from .intervals import ALPHA, Floats, Runs, anova, paired
 
 ORDERS_FOR_A_CORRELATION = 5
@@ -55,8 +55,8 @@ def order_effect(runs: Runs) -> tuple[Floats, Floats] | None:
 
 
 def spread(runs: Runs) -> Spread | None:
-    """Random-effects analysis of variance; None without repeats, or where all runs are alike."""
-    if are_identical(runs.values) or (effect := order_effect(runs)) is None:
+    """Random-effects analysis of variance; None without repeats that differ."""
+    if ignores_seed(runs) or (effect := order_effect(runs)) is None:
         return None
     inside = runs.values - runs.order_means[np.searchsorted(runs.orders, runs.order)]
     within = float((inside.round(DECIMALS) ** 2).sum()) / (len(inside) - len(runs.orders))

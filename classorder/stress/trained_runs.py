@@ -1,17 +1,19 @@
 """The finished runs of one learner in a study's or a stress test's folder, for `predict`."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..distances.matrix import DistanceMatrix
 from ..errors import InputError, some, unknown
 from ..learners.outcome import Outcome
 from ..orders.order import Order
+from ..orders.roles import role_of
 from ..progress import log
 from ..results.record import RECORD, Record
 from ..results.rows import plain_label
 from .model.observed import Observed
+from .model.predictor import LEAST_ORDERS
 from .record import STRESS_RECORD, FittedRun, StressRecord
 
 
@@ -66,22 +68,29 @@ def _of_study(folder: Path, record: Record, method: str | None) -> list[TrainedR
             "results.csv that was filled in elsewhere lacks."
         )
     label = _label(folder, method, dict.fromkeys(run.method for run in finished))
-    shuffles = {entry.order_id for entry in record.orders if _is_shuffle(folder / entry.file)}
+    usual = {entry.order_id for entry in record.orders if not _is_chosen(folder / entry.file)}
     by_protocol: dict[str, dict[str, Observed]] = {}  # two labels may stand for one run
     for run in finished:
         if run.method == label:
-            observed = Observed(Outcome.load(folder / run.folder), shuffle=run.order_id in shuffles)
+            observed = Observed(Outcome.load(folder / run.folder), shuffle=run.order_id in usual)
             by_protocol.setdefault(run.protocol, {})[run.folder] = observed
     if reasons := {run.outdated for run in finished if run.method == label and run.outdated}:
         log.warning("The runs of %s are outdated: %s.", label, min(reasons))
     files = [folder / name for name in record.matrices.values() if (folder / name).exists()]
     distances = DistanceMatrix.load(files[0]) if files else None
-    return [TrainedRuns(list(runs.values()), distances=distances) for runs in by_protocol.values()]
+    return [
+        TrainedRuns(_judged(runs.values()), distances=distances) for runs in by_protocol.values()
+    ]
 
 
-def _is_shuffle(path: Path) -> bool:
-    """By how it was made, since a family's label is the user's own."""
-    return path.exists() and Order.load(path).origin.get("family") in ("random", "icarl")
+def _is_chosen(path: Path) -> bool:
+    return path.exists() and role_of(Order.load(path).origin) in ("chosen", "stress")
+
+
+def _judged(runs: Collection[Observed]) -> list[Observed]:
+    """Extremes flatter a model, so it is checked on them only where the others are too few."""
+    usual = {Order(run.outcome.phases).id for run in runs if run.shuffle}
+    return [replace(run, shuffle=run.shuffle or len(usual) < LEAST_ORDERS) for run in runs]
 
 
 def _label(folder: Path, method: str | None, labels: Iterable[str]) -> str:

@@ -23,7 +23,7 @@ def test_no_claim_is_false_more_often_than_it_says_and_real_effects_are_found():
 def test_the_bootstrap_has_the_width_of_the_images_true_variance():
     """Each class has 10 images for either order, and 80 on which the two agree."""
     images = np.repeat([-1.0, 0, 1], [10, 80, 10])
-    half = 1.96 * np.sqrt(20 * 20 * 100 / 99)
+    half = 1.961 * np.sqrt(20 * 20 * 100 / 99 + 1)
     assert bootstrap([images] * 20) == pytest.approx([-half, half], rel=1e-3)
     low, high = bootstrap([np.ones(1)] * 3)  # three lone images prove nothing
     assert low < 0 < high

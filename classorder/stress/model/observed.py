@@ -18,7 +18,7 @@ class Observed:
 
     outcome: Outcome
     baseline: Outcome | None = None
-    shuffle: bool = False  # the order was drawn at random, not chosen
+    shuffle: bool = False  # no search chose its order, so the model is checked on it
 
     def value(self, measure: str) -> float:
         """The measure, or else the gain in it, which is positive where the learner is better."""

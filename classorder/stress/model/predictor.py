@@ -8,6 +8,7 @@ from scipy import stats
 
 from ...distances.matrix import DistanceMatrix
 from ...errors import InputError
+from ...learners.outcome import bounds
 from ...orders.objectives import Floats, Ints
 from ...orders.order import Order
 from .explanation import Explanation, explain
@@ -100,9 +101,8 @@ class Predictor:
         return offsets
 
     def _possible(self, values: Floats) -> list[float]:
-        if self._target.measure != "forgetting" and not self._target.is_gain:
-            values = values.clip(0, 100)
-        return [float(value) for value in values]
+        possible = bounds(self._target.measure, self._target.is_gain)
+        return [float(value) for value in values.clip(*possible)]
 
 
 def fit_predictor(
