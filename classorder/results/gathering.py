@@ -10,13 +10,13 @@ import pandas as pd
 from ..distances.matrix import DistanceMatrix
 from ..errors import InputError, unknown
 from ..files import existing_file
-from ..learners.outcome import Outcome
+from ..learners.outcome import Outcome, bounds
 from ..orders.order import Order
 from ..orders.roles import DRAWN, Role, role_named, role_of
 from ..progress import log
 from .evidence import Evidence
 from .joining import join_results
-from .record import RESULTS, Record
+from .record import RESULTS, Confirmed, Record
 from .rows import MEASURES, SETTING, read_results
 
 Roles = dict[tuple[str, str], Role]  # by an order's label, in lower case, and its order_id
@@ -135,6 +135,17 @@ def _give_roles(evidence: Evidence, recorded: Roles) -> None:
     rows["family"] = list(map(name, rows["family"], roles))
 
 
+def _bounded(found: Confirmed) -> Confirmed:
+    """Stress tests of earlier releases stored intervals that pass the measure's bounds."""
+    parts = {}
+    for name, differences in ("worst", 0), ("best", 0), ("spread", 1):
+        if (part := getattr(found, name)) is not None and part.low is not None:
+            low, high = bounds(found.measure, differences + bool(found.baseline))
+            ends = {"low": max(low, part.low), "high": min(high, part.high)}
+            parts[name] = part.model_copy(update=ends)
+    return found.model_copy(update=parts)
+
+
 def _add_study(evidence: Evidence, folder: Path, record: Record) -> Roles:
     """Returns the roles that its order files record."""
     evidence.superclasses |= record.superclasses
@@ -166,7 +177,7 @@ def _add_study(evidence: Evidence, folder: Path, record: Record) -> Roles:
         if found.worst_order_id in evidence.place and found.method.casefold() in spelt:
             baseline = found.baseline and spelt.get(found.baseline.casefold(), found.baseline)
             names = {"method": spelt[found.method.casefold()], "baseline": baseline}
-            evidence.confirmed.append(found.model_copy(update=names))
+            evidence.confirmed.append(_bounded(found).model_copy(update=names))
     filled = evidence.rows.dropna(subset="accuracy")  # `runs` would cache them without their roles
     reported = filled.groupby(["method", "order_id", "seed"])[MEASURES[0]].first().to_dict()
     for run in record.runs:

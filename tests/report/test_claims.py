@@ -204,6 +204,14 @@ def test_a_stress_tests_paper_has_its_shuffles_and_its_confirmed_worst(stress_fo
     assert "\\textbf{best.}\n\\textbf{(1)}~c; d.\n\\textbf{(2)}~a; b." in orders
 
 
+def test_a_stored_interval_is_cut_at_100(stress_folder):
+    record = Record.find(stress_folder)
+    record.confirmed[0].worst = Interval(mean=98, low=93, high=103)
+    record.save(stress_folder)
+    write_report(stress_folder, out="r.md")
+    assert "(93.00, 100.00)" in Path("r.md").read_text()
+
+
 def test_outdated_and_kept_runs_are_flagged_and_never_averaged_with_new_ones(workspace):
     old = shutil.copytree(V1, Path("old"))
     record = Record.find(old)
