@@ -48,7 +48,8 @@ def test_the_four_commands_on_digits():
 
 def test_a_head_on_embeddings_from_a_flat_list():
     labels = np.repeat(["ant", "bee", "cat"], 20)
-    np.savez("vectors.npz", features=np.eye(3).repeat(20, axis=0), labels=labels)
+    features = np.eye(3).repeat(20, axis=0) + np.random.default_rng(0).normal(0, 0.01, (60, 3))
+    np.savez("vectors.npz", features=features, labels=labels)
     Path("order.txt").write_text("cat\nant\nbee\n")
     line = "cil-run --order order.txt --phases 2,1 --dataset vectors.npz --method icarl"
     result = json.loads(output_of(f"{line} --memory 6 --set lr=0.1 --out run --json"))

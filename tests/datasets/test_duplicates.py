@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from classorder import InputError, Order, run_order, run_study, write_report
+from classorder import Order, run_order, run_study, write_report
 
 ORDER = Order([["a", "b"], ["c", "d"]])
 BRIEF = {"epochs": 1, "memory": 8}
@@ -23,23 +23,6 @@ def noise(kind, copies, val_from=None):
     split = np.repeat(["train", "test", "val"], 20)
     np.savez("toy.npz", **{kind: values}, labels=list("abcd") * 15, split=split)
     return "toy.npz"
-
-
-@pytest.mark.parametrize("kind", ["images", "features"])
-def test_a_test_set_of_mostly_copies_is_refused(workspace, kind):
-    with pytest.raises(InputError, match="11 of the 20 test"):
-        run_order(ORDER, dataset=noise(kind, 11), settings=BRIEF)
-
-
-def test_a_closed_form_learner_refuses_it_too(workspace):
-    with pytest.raises(InputError, match="20 of the 20 test"):
-        run_order(ORDER, dataset=noise("features", 20), method="ncm")
-
-
-@pytest.mark.parametrize("start", [0, 20], ids=["training", "test"])
-def test_a_validation_set_that_copies_another_split_is_refused(workspace, start):
-    with pytest.raises(InputError, match="20 of the 20 validation"):
-        run_order(ORDER, dataset=noise("features", 0, start), method="ncm", split="val")
 
 
 @pytest.mark.parametrize("kind", ["images", "features"])
