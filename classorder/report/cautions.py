@@ -108,7 +108,9 @@ def _seeds(analysis: Analysis) -> Iterator[str]:
             f"The seeds change nothing for {listed(seedless)}, so they count as one run on each "
             "order, and no interval covers luck that a seed of the learner's own may bring."
         )
-    if unknown := [method for method, level in levels.items() if level.mean.these_seeds_only]:
+    if unknown := [
+        m for m, own in levels.items() if own.mean.these_seeds_only and m not in seedless
+    ]:
         whose = "" if len(unknown) == len(levels) else f" for {listed(unknown)}"
         one = all(len(set(analysis.pooled[method].seed)) == 1 for method in unknown)
         yield (
@@ -116,7 +118,7 @@ def _seeds(analysis: Analysis) -> Iterator[str]:
             if one
             else f"With too few repeats{whose}, these claims hold only for the seeds that ran: "
         ) + "a seed can favour one method on every order."
-    elif any(own.mean.these_seeds_only for own in analysis.gains.values()):
+    elif not seedless and any(own.mean.these_seeds_only for own in analysis.gains.values()):
         yield "Some gains rest on one seed in common, and hold for that seed only."
     if any(own.these_seeds_only for own in analysis.even_minus_group.values()):
         yield "Even and group orders ran with different seeds, whose luck is in their difference."

@@ -63,6 +63,8 @@ def ignores_seed(runs: Runs) -> bool:
 
 
 def mean_over_orders(runs: Runs) -> Estimate:
+    if ignores_seed(runs):  # so they are one seed, whose luck is not measured
+        runs = Runs(runs.orders, np.zeros_like(runs.orders), runs.order_means)
     return _without_interval(runs.order_means, runs.values) or Estimate.of(
         intervals.over_orders(runs), len(runs.orders)
     )

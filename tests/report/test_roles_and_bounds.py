@@ -136,7 +136,8 @@ def test_a_predicted_forgetting_stays_within_its_bounds(study):
 def test_seeds_that_change_nothing_are_no_replicates(report, jitter):
     rng = np.random.default_rng(0)
     values = rng.normal(50, 1, (2, 3, 1)) + rng.uniform(0, jitter, (2, 3, 4))
-    text, _ = report(results(values))
+    text, _ = report(results(values), "--baseline", "base")
+    assert "over orders and seeds" not in Path("r.md").read_text()
     assert "order matters" not in text and "seeds change nothing for mine and base" in text
     assert "< 0.001" not in Path("r.md").read_text()
     text, _ = report(results(10 * values - 450 + rng.normal(0, 0.3, values.shape)))
