@@ -78,7 +78,7 @@ class Procedure:
                 self.question, self.runner, self.seeds, self.record, self.similarity
             )
             self._searched = yield from searcher.search(self.budget.runs)
-        log.info("Confirming on the test split, with fresh seeds.")
+        log.info("Confirming on the test split.")
         extremes = self._searched.extremes
         self._groups = [
             self._repeated("worst", "worst", extremes.worst),

@@ -20,6 +20,14 @@ def test_no_claim_is_false_more_often_than_it_says_and_real_effects_are_found():
     assert table[(table["orders"] == 12) & (table["seeds"] == 5)]["power"].min() > 25
 
 
+def test_a_stress_test_seldom_says_matters_of_luck_and_still_finds_an_effect():
+    script = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "calibration.py"))
+    found, limit = script["scripts"](100), script["most_by_chance"](100, 5)
+    assert max(found[kind][0] for kind in script["SCRIPTS"]) <= limit
+    assert found["script with seed noise"][1] > 90 and found["seedless script, 20 shuffles"][1] > 80
+    assert script["verdicts_over_images"](1000, images=2, classes=6, right=0.5) <= 5
+
+
 def test_the_bootstrap_has_the_width_of_the_images_true_variance():
     """Each class has 10 images for either order, and 80 on which the two agree."""
     images = np.repeat([-1.0, 0, 1], [10, 80, 10])
