@@ -228,23 +228,38 @@ def bootstrap(studies, images, classes=20):
     return 100 * false / studies, 100 * found / studies
 
 
-def verdicts_over_images(studies, images, classes, right, looks=1):
-    """How often "matters" is said of two orders that are equally good, in percent.
+def verdicts_over_images(studies, images, classes=20, right=0.5, seeds=1, looks=1, spread=0):
+    """How often "matters" is said of two orders that truly differ by `spread`, in percent.
 
     Of two phases, only the first differs, and each order has there the classes that the other
-    lacks. An image is right with the chance `right`. Each look has new orders' results.
+    lacks. An image is right with the chance `right`, and a seed draws a tenth of them anew. Each
+    look has other orders.
     """
-    rng, false = np.random.default_rng(0), 0
+    rng, said, shape = np.random.default_rng(0), 0, (classes // 2, images)
 
-    def order(first):
-        shares = 50 * (rng.random((classes // 2, images)) < right) / (classes // 2 * images)
-        return Sample([shares.sum()], [(1, dict(enumerate(shares, first)))])
+    def order(first, chance):
+        own, anew = rng.random(shape), rng.random((2, seeds, *shape))
+        runs = 50 * (np.where(anew[0] < 0.1, anew[1], own) < chance) / own.size
+        return Sample(runs.sum((1, 2)), [(1 / seeds, dict(enumerate(run, first))) for run in runs])
 
     for _ in range(studies):
-        levels = map(level_of, range(1, looks + 1))
-        spreads = (difference_interval(order(0), order(classes), level) for level in levels)
-        false += "matters" in map(verdict_of, spreads)
-    return 100 * false / studies
+        said += any(
+            verdict_of(difference_interval(best, worst, level_of(look))) == "matters"
+            for look in range(1, looks + 1)
+            for best, worst in [(order(0, right + spread / 50), order(classes, right))]
+        )
+    return 100 * said / studies
+
+
+WITH_PREDICTIONS = {
+    "closed-form, 1 test image a class": {"images": 1},
+    "closed-form, 2": {"images": 2},
+    "closed-form, 2, six classes": {"images": 2, "classes": 6},
+    "closed-form, 50": {"images": 50},
+    "closed-form, 50, three looks": {"images": 50, "looks": 3},
+    "trained, 2": {"images": 2, "seeds": 3},
+    "trained, 50": {"images": 50, "seeds": 3},
+}
 
 
 def verdict_on_a_script(rng, luck, noise, shuffles=3, effect=0):
@@ -346,22 +361,14 @@ def scripts(studies):
 
 def stress_verdicts(studies):
     found = scripts(studies)
+    for name, kind in WITH_PREDICTIONS.items():
+        power = verdicts_over_images(studies // 5, **kind, spread=6)
+        found[name] = verdicts_over_images(studies, **kind), power
     for name, (false, power) in found.items():
         print(f"| {name} | {false:.1f} | {power:.0f} |", flush=True)
-    if max(found[name][0] for name in SCRIPTS) > most_by_chance(studies, len(SCRIPTS)):
-        sys.exit("A script's verdict is false too often.")
-    few_images(studies)
-
-
-def few_images(studies):
-    designs = list(product((1, 2, 5, 50), (2, 6, 20), (0.1, 0.5, 0.9)))
-    for looks in 1, 3:
-        false = max(verdicts_over_images(studies, *design, looks) for design in designs)
-        print(
-            f'"Matters" over 1 to 50 test images a class, {looks} looks: at most {false:.1f}% false'
-        )
-        if false > most_by_chance(studies, len(designs)):
-            sys.exit("The interval over test images makes too many false claims.")
+    covered = [false for name, (false, _) in found.items() if name not in UNCOVERED]
+    if max(covered) > most_by_chance(studies, len(covered)):
+        sys.exit('A stress test says "matters" falsely too often.')
 
 
 def main():

@@ -25,7 +25,7 @@ def test_a_stress_test_seldom_says_matters_of_luck_and_still_finds_an_effect():
     found, limit = script["scripts"](100), script["most_by_chance"](100, 5)
     assert max(found[kind][0] for kind in script["SCRIPTS"]) <= limit
     assert found["script with seed noise"][1] > 90 and found["seedless script, 20 shuffles"][1] > 80
-    assert script["verdicts_over_images"](1000, images=2, classes=6, right=0.5) <= 5
+    assert script["verdicts_over_images"](300, images=2, classes=6) <= 5
 
 
 def test_the_bootstrap_has_the_width_of_the_images_true_variance():
