@@ -152,3 +152,11 @@ def test_the_papers_values_find_the_old_runs_and_give_their_numbers(stored, clas
     old, new = (pd.read_csv(f"{out}/results.csv", index_col="method") for out in ("out", "again"))
     same = ["ncm", "ridge", "slda", "ranpac"]
     assert old.average_accuracy[same].tolist() == new.average_accuracy[same].tolist()
+
+
+def test_outdated_runs_never_stand_beside_computed_shuffles(workspace, classorder, monkeypatch):
+    line = ["stress", "--dataset", "toy.npz", "--per-phase", 3, "--method", "ncm"]
+    classorder(*line)
+    monkeypatch.setattr("classorder.learners.frozen.classifier.Settings.revision", 2)
+    assert "--retrain" in classorder(*line, exit_code=2).output
+    classorder(*line, "--retrain")
