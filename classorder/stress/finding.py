@@ -6,6 +6,7 @@ from statistics import fmean
 
 import numpy as np
 
+from ..learners.outcome import bounds
 from ..learners.predictions import Predictions
 from ..orders.order import Order
 from ..results.plans import image_shares
@@ -128,7 +129,7 @@ class Finding:
         found = intervals.mean_interval(self._sample(group), level or self.level)
         if self.seedless:
             return Interval(mean=found.mean)
-        return found.within((0, 100)) if self.question.is_accuracy else found
+        return found.within(bounds(self.question.measure, self.question.gain))
 
     def advantage(self, group: Group, over: Group) -> Interval | None:
         """Positive where the first is better."""
@@ -142,7 +143,7 @@ class Finding:
         found = intervals.difference_interval(first, second, self.level, luck)
         if self.over is None:
             return Interval(mean=found.mean)
-        return found.within((-100, 100)) if self.question.is_accuracy else found
+        return found.within(bounds(self.question.measure, 1 + self.question.gain))
 
     @cached_property
     def spread(self) -> Interval | None:

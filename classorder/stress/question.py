@@ -31,10 +31,6 @@ class Question:
         """1 where a higher value is better, else -1."""
         return -1 if self.measure == "forgetting" and not self.gain else 1
 
-    @property
-    def is_accuracy(self) -> bool:
-        return self.measure != "forgetting" and not self.gain
-
     @cached_property
     def space(self) -> OrderSpace:
         return OrderSpace(self.classes, self.sizes, self.constraints)
