@@ -113,6 +113,9 @@ class Checking(TorchDispatchMode):
         if len(cards) > 1:
             raise MixedDevices(f"{operation} is given tensors on {cards}")
         results = operation(*args, **kwargs)
+        if not given and torch._C._current_graph_task_id() >= 0:
+            cards = self.latest  # a derivative's own zeros, which C++ puts beside its gradient
+        self.latest = cards
         if cards - {None}:
             if kind in CONVOLUTIONS and torch.backends.cudnn.conv.fp32_precision == "tf32":
                 raise RoundedToTF32(operation)
@@ -139,6 +142,7 @@ def simulated_cards(**changes):
         "set_rng_state": lambda state, device: None,
     }
     cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+    _allocated.clear()
     with ExitStack() as stack:
         for flags, name in (cudnn, "benchmark"), (cudnn, "allow_tf32"), (matmul, "allow_tf32"):
             stack.callback(setattr, flags, name, getattr(flags, name))

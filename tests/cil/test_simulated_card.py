@@ -111,13 +111,12 @@ def test_workers_that_start_together_leave_the_card_room_to_train():
     total = 5 * split.inputs.nbytes
 
     def memory(device):
-        free = memory_of(device)[0] - at_first + total
+        free = memory_of(device)[0] - MEMORY + total
         if waiting:
             waiting.pop()
             feeds.append(feed_of(split))
         return free, total
 
     with simulated_cards(mem_get_info=memory):
-        at_first = memory_of(CARD)[0]
         feeds.append(feed_of(split))
     assert sum(each.resident is not None for each in feeds) == 1 and len(feeds) == 4

@@ -75,7 +75,8 @@ class TransformersModel(Pretrained):
             elif getattr(own, "crop_pct", None) and crop < 384:  # ConvNeXt's and ResNet's rule
                 resized = int(crop / own.crop_pct)
             unit = 1 / own.rescale_factor if own.do_rescale else 1.0
-            mean, std = (own.image_mean, own.image_std) if own.do_normalize else (0, 1)
+            normalises = getattr(own, "do_normalize", False)
+            mean, std = (own.image_mean, own.image_std) if normalises else (0, 1)
             mean, std = (torch.tensor(v, dtype=torch.float64).expand(3) * unit for v in (mean, std))
         kind = "bilinear" if own.resample == Image.Resampling.BILINEAR else "bicubic"
         return Inputs(max(resized, crop), crop, kind, tuple(mean.tolist()), tuple(std.tolist()))
