@@ -1,11 +1,10 @@
 """The launchers on the real frameworks, with schedules cut to one epoch. `make test-frameworks`."""
 
-import ast
-import re
 import shutil
 from itertools import count
 from pathlib import Path
 
+import framework_tools
 import numpy as np
 import pytest
 
@@ -21,17 +20,19 @@ pytestmark = pytest.mark.frameworks
 
 EPOCH = {"init_epoch": 1, "epochs": 1, "batch_size": 10, "num_workers": 0}
 PYCIL = {"set": EPOCH | {"init_lr": 0.01, "lrate": 0.01, "memory_size": 50}}
-PILOT = {"env": {"PYTHONPATH": str(Path(__file__).with_name("for_pilot"))}}
+PILOT = {"env": {"PYTHONPATH": str(Path(__file__).with_name("stand_ins"))}}
 FACIL = {"set": {"nepochs": 1, "batch_size": 10, "lr": 0.01, "num_workers": 0}}
 MAMMOTH = {
     "set": {"n_epochs": 1, "batch_size": 10, "lr": 0.03, "num_workers": 0}
     | {"backbone": "resnet18", "num_filters": 4},
-    "env": {"PYTHONPATH": str(Path(__file__).with_name("for_mammoth"))},
+    "env": {"PYTHONPATH": str(Path(__file__).with_name("stand_ins"))},
 }
 METHODS = {
     "pycil-icarl": PYCIL | {"config": "exps/icarl.json", "classifier": "nme"},
     "pycil-finetune": PYCIL | {"config": "exps/finetune.json"},
-    "pilot-icarl": PILOT | {"config": "exps/icarl.json", "set": EPOCH | {"memory_size": 50}},
+    "pilot-icarl": PILOT
+    | {"config": "exps/icarl.json", "set": EPOCH | {"memory_size": 50}}
+    | {"classifier": "cnn"},
     "pilot-simplecil": PILOT | {"config": "exps/simplecil.json", "set": {"num_workers": 0}},
     "facil-icarl": FACIL | {"args": ("--approach", "icarl", "--num-exemplars", "50")},
     "facil-finetuning": FACIL,
@@ -64,17 +65,8 @@ def run(checkouts, small_cifar25, python, tmp_path):
 
 
 def logged(method, folder):
-    """The accuracy after each phase, from the framework's own files."""
-    if method.startswith("facil"):
-        return 100 * np.loadtxt(next(folder.glob("out/results/*/results/wavg_accs_tag-*.txt")))
-    if method.startswith("mammoth"):
-        text = next(folder.glob("out/data/results/class-il/*/*/logs.pyd")).read_text()
-        return [float(x) for x in re.findall(r"'accmean_task\d+': (?:np.float64\()?([\d.]+)", text)]
-    kind = METHODS[method].get("classifier", "cnn").upper()
-    text = next(folder.glob("out/logs/**/*.log")).read_text()
-    return ast.literal_eval(
-        re.findall(f"{kind} top1 curve: (.*)", text)[-1].replace("np.float64", "")
-    )
+    classifier = METHODS[method].get("classifier", "cnn")
+    return framework_tools.logged(method.partition("-")[0], folder, classifier)
 
 
 @pytest.mark.parametrize("method", WITH_REPLAY)
@@ -94,7 +86,7 @@ def test_accuracies_are_the_frameworks_own_and_follow_the_seed(run, method):
 DEFAULT_ORDER = {
     "pycil": ('"shuffle": False', '"shuffle": True'),
     "facil": ("list(range(len(witness.classes)))", "None"),
-    "mammoth": ("--permute_classes=0", "--permute_classes=1"),
+    "mammoth": ("dict.fromkeys(_OFF, False)", "{'permute_classes': True}"),
 }
 
 

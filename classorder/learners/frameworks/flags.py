@@ -1,4 +1,4 @@
-"""The command-line options of FACIL and Mammoth."""
+"""How `set` reaches a framework: as options of FACIL and Mammoth, or in a JSON config."""
 
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
@@ -28,3 +28,14 @@ def flag_values(arguments: Sequence[str], name: str) -> list[str]:
     words = [part for word in arguments for part in word.split("=", 1)]
     after = words[len(words) - words[::-1].index(f"--{name}") :]
     return list(takewhile(lambda word: not word.startswith("-"), after))
+
+
+def within_tables(config: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A setting that the config has only in tables, as ACIL's has, is replaced there."""
+    below = {key: value for key, value in settings.items() if key not in config}
+    return {
+        key: within_tables(value, below) | {name: below[name] for name in below if name in value}
+        if isinstance(value, dict)
+        else value
+        for key, value in config.items()
+    }

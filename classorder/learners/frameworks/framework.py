@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from ...datasets.catalog import load_manifest
 from ...datasets.dataset import Dataset, SplitName
 from ...datasets.load import load_dataset
 from ...datasets.names import match_names
@@ -29,11 +30,11 @@ from ..reads import Input, Recording, changed_inputs
 from ..recorder.sitecustomize import file_state
 from ..reported import read_reported
 from .checkout import PACKAGE, code_files, copied
-from .flags import as_flags, flag_names, flag_values
+from .corrections import REVISION, correction
+from .flags import as_flags, flag_names, flag_values, within_tables
 from .known import ENLARGED, KNOWN, Known
-from .serving import serve
+from .serving import class_words, serve
 
-REVISION = 1  # raise it when a change to the launchers can change a result
 _SHRUNK = 64  # from this side on, a data set's default size may be less than its files have
 _LARGE = 256
 
@@ -103,6 +104,18 @@ class Framework(Learner):
             revision=REVISION,
         )
 
+    def check_can_start(self) -> None:
+        if self._lacks_classifier:
+            raise InputError(
+                f'{self._known.title}\'s iCaRL logs two accuracies. Give classifier = "nme" for '
+                'the nearest mean of exemplars, which is the paper\'s, or "cnn" for its head.'
+            )
+
+    def outdated(self, earlier: Basis, now: Basis, folder: Path) -> str | None:
+        if self._lacks_classifier:
+            return 'it has the accuracy of iCaRL\'s head; give classifier = "nme" or "cnn"'
+        return correction(folder / "out", earlier.revision, self._data.flip, self._words)
+
     def code_as_in(self, earlier: Basis, now: Basis) -> dict[str, str]:
         return self._guessed if earlier.code else {}
 
@@ -115,14 +128,22 @@ class Framework(Learner):
         recording.log.unlink(missing_ok=True)  # a stopped run starts from its first phase
         recording.copies = {str(out / f.relative_to(self._checkout)): str(f) for f in self._files}
         recording.begin(cwd=out, named=[*self._arguments, *_texts([self._config, dict(self.set)])])
+        if device == "auto":
+            from ...training.device import choose_device
+
+            device = str(choose_device())
         gpu = self.env.get("CUDA_VISIBLE_DEVICES", visible_gpu(device, os.environ))
         job = {
             "phases": order.phases,
             "seed": trial.seed,
             "cuda": bool(gpu),
+            "mps": device == "mps",
+            "flip": self._data.flip,
+            "words": self._words,
+            "given": [*self.set, *flag_names(self.args)],
             "served": str(serve(self._split(trial.split), order.classes)),
             "out": str(out),
-            "config": self._config,
+            "config": within_tables(self._config, self.set),
             "args": self._arguments,
             "set": dict(self.set),
             "classifier": self.classifier or "cnn",
@@ -215,6 +236,14 @@ class Framework(Learner):
         return arguments
 
     @property
+    def _lacks_classifier(self) -> bool:
+        return not self.classifier and {**self._config, **self.set}.get("model_name") == "icarl"
+
+    @cached_property
+    def _words(self) -> dict[str, str | None]:
+        return class_words(load_manifest(self.dataset))
+
+    @property
     def _their_data(self) -> str:
         """The framework's data set. Its transforms are kept, and its samples replaced."""
         if not self._known.data_flag:
@@ -281,10 +310,6 @@ def _texts(value: object) -> list[str]:
 
 def visible_gpu(device: str, environment: Mapping[str, str]) -> str:
     """The run's GPU as CUDA_VISIBLE_DEVICES names it: the frameworks often assume device 0."""
-    if device == "auto":
-        from ...training.device import choose_device
-
-        device = str(choose_device())
     kind, _, index = device.partition(":")
     if kind != "cuda":
         return ""

@@ -1,18 +1,23 @@
 """The study's images as plain .npy files, which any interpreter can map."""
 
 import os
+import re
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
+from ...datasets.builtin import builtin_manifest
 from ...datasets.dataset import Dataset
+from ...datasets.manifest import Manifest
 from ...datasets.store import cache_folder
 from ...files import header, locked, write_json, written_whole
 from ...hashing import digest
 
 _BLOCK = 256  # images in memory at a time
+_NUMBERED = re.compile(r"n?\d{3,}[._-](\D.*)")  # 001.Black_footed_Albatross, n02085620-Chihuahua
+_ID = re.compile(r"(class|label|category|id|[a-z])?[ _-]?\d+(\.0)?", re.IGNORECASE)
 
 
 def serve(data: Dataset, classes: Collection[str]) -> Path:
@@ -39,3 +44,19 @@ def serve(data: Dataset, classes: Collection[str]) -> Path:
                 np.save(file, split.labels[rows])
         write_json(folder / "classes.json", header("served") | {"classes": data.classes})
     return folder
+
+
+def class_words(manifest: Manifest) -> dict[str, str | None]:
+    """What a text prompt calls each class; None if only an id is known."""
+    titles = builtin_manifest("imagenet-1k").titles | manifest.titles
+
+    def words(name: str) -> str | None:
+        if name in titles:
+            return titles[name]
+        if numbered := _NUMBERED.fullmatch(name):
+            return numbered[1].replace("_", " ").lower()
+        if synset := re.fullmatch(r"(.+)\.n\.\d+", name):
+            return synset[1].replace("_", " ")
+        return None if _ID.fullmatch(name) and not manifest.reader else name  # the digits have one
+
+    return {name: words(name) for name in manifest.classes}

@@ -7,12 +7,16 @@ import json
 import runpy
 import sys
 import traceback
+from contextlib import ExitStack, contextmanager
+from itertools import product
 from pathlib import Path
-from typing import Any, Callable, Dict
+from typing import Any, Callable, Dict, Iterator
+from unittest.mock import patch
 
 from .witness import RefusalError, Witness
 
 Job = Dict[str, Any]  # what framework.py writes
+VOTING = ("batchwise_prompt", "enable_test_time_majority_voting")
 
 
 class MissingHookError(RefusalError):
@@ -49,6 +53,39 @@ def around(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
     return install
 
 
+@contextmanager
+def without_voting(network: Any, job: Job) -> Iterator[None]:
+    """Each image chooses its own prompt, unless the user has asked for the vote of its batch.
+
+    A test batch holds one phase, so its vote tells the model the phase.
+    """
+    with ExitStack() as stack:
+        for module, name in product(network.modules(), VOTING):
+            if hasattr(module, name) and not (name in job["given"] and getattr(module, name)):
+                stack.enter_context(patch.object(module, name, False))
+                if hasattr(module, "use_prefix_tune_for_e_prompt"):
+                    stack.enter_context(module.register_forward_hook(_own_prompts))
+        yield
+
+
+def _own_prompts(pool: Any, inputs: Any, found: Any) -> None:
+    """DualPrompt's reshape hands an image the prompts of others, unless all have chosen alike."""
+    chosen = found["prompt_idx"]
+    for choice in chosen.unique(dim=0):
+        rows = (chosen == choice).all(1)
+        alike = pool.forward(inputs[0], prompt_mask=choice.expand_as(chosen))
+        found["batched_prompt"][:, rows] = alike["batched_prompt"][:, rows]
+
+
+def _stop_flips() -> None:
+    transforms = load("torchvision.transforms")
+    transforms.functional.hflip = lambda image: image
+
+    @around(transforms.RandomHorizontalFlip, "__init__")  # Mammoth copies `p` into kornia's flip
+    def make(original: Any, flip: Any, p: float = 0.5) -> None:
+        original(flip, 0.0)
+
+
 def run_script(script: str, arguments: list[str]) -> None:
     sys.argv = [script, *arguments]
     runpy.run_path(script, run_name="__main__")
@@ -59,6 +96,8 @@ def launch(start: Callable[[Job, Witness], None]) -> None:
     witness = Witness(job)
     try:
         try:
+            if not job["flip"]:
+                _stop_flips()
             start(job, witness)
         except RefusalError:
             raise

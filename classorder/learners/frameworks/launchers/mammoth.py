@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -12,8 +13,12 @@ from PIL import Image
 from torch.utils.data import Dataset
 from torchvision import transforms
 
-from .hooks import Job, around, find, launch, load
+from .hooks import Job, around, find, launch, load, without_voting
 from .witness import RefusalError, Witness
+
+# The study decides these, and a model's or a data set's configuration file may set them.
+_OFF = ("permute_classes", "joint", "eval_future", "debug_mode")
+_UNSET = ("custom_class_order", "custom_task_order", "start_from", "stop_after", "validation")
 
 
 class Served(Dataset):  # type: ignore[type-arg]
@@ -44,7 +49,7 @@ class Served(Dataset):  # type: ignore[type-arg]
 
 def start(job: Job, witness: Witness) -> None:
     sys.path.insert(0, str(Path.cwd()))
-    sys.argv = ["main.py", *job["args"], f"--seed={job['seed']}", "--permute_classes=0"]
+    sys.argv = ["main.py", *job["args"], f"--seed={job['seed']}"]
     # Mammoth always imports this data set, which downloads CLIP. Only the model `tak` needs it.
     if not {"tak", "--model=tak"} & set(job["args"]):
         sys.modules["datasets.seq_8vision"] = ModuleType("datasets.seq_8vision")
@@ -53,6 +58,32 @@ def start(job: Job, witness: Witness) -> None:
     torch.set_num_threads(min(threads, torch.get_num_threads()))  # it takes two, free or not
     base = find(load("datasets.utils.continual_dataset"), "ContinualDataset")
     Served.witness = witness
+    if not job["mps"]:
+        torch.backends.mps.is_available = lambda: False  # type: ignore[assignment]
+    if not job["flip"]:
+        load("utils.augmentations").random_flip = lambda images: images
+
+    @around(main, "parse_args")
+    def parse(original: Any, *args: Any, **kwargs: Any) -> Any:
+        settings = original(*args, **kwargs)
+        if settings.fitting_mode == "early_stopping":
+            raise RefusalError(
+                "Mammoth's early stopping would choose its epoch on the test images. Set "
+                'fitting_mode = "epochs", and n_epochs.'
+            )
+        vars(settings).update(dict.fromkeys(_OFF, False), **dict.fromkeys(_UNSET))
+        return settings
+
+    def class_names(dataset: Any) -> list[str]:
+        wordless = [name for name in witness.classes if not job["words"][name]]
+        if wordless:
+            raise RefusalError(
+                f"The model reads the classes' names, and {wordless[0]!r} is no word. Rename the "
+                "classes, or give their `titles` in a manifest."
+            )
+        dataset.class_names = [job["words"][name] for name in witness.classes]
+        Path(job["out"], "class_names.json").write_text(json.dumps(dataset.class_names))
+        return list(dataset.class_names)
 
     # By then the configuration files have set the class's attributes.
     @around(base, "__init__")
@@ -62,7 +93,7 @@ def start(job: Job, witness: Witness) -> None:
             raise RefusalError(f"{kind.NAME} is not class-incremental. Choose another --dataset.")
         kind.N_TASKS, kind.N_CLASSES = len(sizes), sum(sizes)
         kind.N_CLASSES_PER_TASK = sizes[0] if len(set(sizes)) == 1 else list(sizes)
-        kind.get_class_names = lambda _: list(witness.classes)
+        kind.get_class_names = class_names
         Served.size = tuple(kind.SIZE)
         names = kind.get_data_loaders.__globals__
         for name in kind.get_data_loaders.__code__.co_names:
@@ -75,13 +106,13 @@ def start(job: Job, witness: Witness) -> None:
         model, dataset, settings = original(*args, **kwargs)
         if not {"class-il", "general-continual"} & set(model.COMPATIBILITY):
             raise RefusalError(f"{model.NAME} needs the task's number, so it has no class-il test.")
-        _watch(model, dataset, witness)
+        _watch(model, dataset, job, witness)
         return model, dataset, settings
 
     find(main, "main")()
 
 
-def _watch(model: Any, dataset: Any, witness: Witness) -> None:
+def _watch(model: Any, dataset: Any, job: Job, witness: Witness) -> None:
     guesses: list[Any] = []  # of the latest test
 
     @around(type(model), "meta_begin_task")
@@ -95,7 +126,7 @@ def _watch(model: Any, dataset: Any, witness: Witness) -> None:
     @around(type(dataset), "evaluate")
     def evaluate(original: Any, _: Any, tested: Any, *args: Any, **kwargs: Any) -> Any:
         guesses.clear()
-        with tested.register_forward_hook(record):
+        with tested.register_forward_hook(record), without_voting(tested, job):
             return original(tested, *args, **kwargs)
 
     @around(type(model), "meta_end_eval")

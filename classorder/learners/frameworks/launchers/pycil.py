@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .hooks import Job, MissingHookError, around, find, launch, load, run_script
+from .hooks import Job, MissingHookError, around, find, launch, load, run_script, without_voting
 from .witness import RefusalError, Witness
 
 
@@ -51,11 +51,11 @@ def start(job: Job, witness: Witness) -> None:
     find(load("models.base"), "BaseLearner").__new__ = staticmethod(new)
 
     @around(load("utils.factory"), "get_model")
-    def get_model(original: Any, *args: Any, **kwargs: Any) -> Any:
+    def get_model(original: Any, name: str, settings: Any, *args: Any, **kwargs: Any) -> Any:
         for seed in (random.seed, np.random.seed, torch.manual_seed):  # PyCIL's is always 1
             seed(job["seed"])
-        model = original(*args, **kwargs)
-        _check_settings(job)
+        model = original(name, settings, *args, **kwargs)
+        _check_settings(job, settings)
         model.topk = min(find(model, "topk"), witness.sizes[0])
         _watch_tests(type(model), job, witness)
         return model
@@ -91,21 +91,29 @@ def _constants(module: Any) -> list[str]:
     return [name for name, value in vars(module).items() if isinstance(value, plain)]
 
 
-def _check_settings(job: Job) -> None:
-    """A misspelt setting would leave the full schedule running, with nothing said."""
-    known = {"num_workers", *job["config"]}
-    known.update(name for module in _modules() for name in _constants(module))
+def _check_settings(job: Job, settings: dict[str, Any]) -> None:
+    """A setting without effect would leave the method as it is, with nothing said."""
+    known = {"num_workers"}
     for module in list(sys.modules.values()):
         file = getattr(module, "__dict__", {}).get("__file__")
         if file and Path.cwd() in Path(file).parents and module.__package__ != __package__:
             source = Path(file).read_text(encoding="utf-8", errors="replace")
             known.update(re.findall(r"""(?:\[|get\()\s*["'](\w+)["']""", source))
-    for name in sorted(job["set"].keys() - known):
-        near = " or ".join(map(repr, difflib.get_close_matches(name, known)))
-        raise RefusalError(
-            f"set: {name!r} is no key of the config, and no constant or key that the method reads."
-            + (f" Did you mean {near}?" if near else "")
-        )
+            known.update(job["config"].keys() & re.findall(r"\w+", source))
+    for module in _modules():
+        if module.__name__ != "models.base":  # its batch_size is not that of the training
+            known.update(_constants(module))
+    for name, value in job["set"].items():
+        if name not in known:
+            near = " or ".join(map(repr, difflib.get_close_matches(name, known)))
+            raise RefusalError(
+                f"set: {name!r} is no constant or key that the method reads. "
+                + (f"Did you mean {near}?" if near else "Remove it.")
+            )
+        if settings.get(name, value) != value:
+            raise RefusalError(
+                f"set: the method replaces {name!r} with {settings[name]!r}. Change it in its code."
+            )
 
 
 def _watch_tests(method: type, job: Job, witness: Witness) -> None:
@@ -121,7 +129,8 @@ def _watch_tests(method: type, job: Job, witness: Witness) -> None:
     @around(method, "eval_task")
     def eval_task(original: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
         scored.clear()
-        both = original(model, *args, **kwargs)
+        with without_voting(model._network, job):
+            both = original(model, *args, **kwargs)
         if sys._getframe(2).f_globals["__name__"].startswith("models."):
             return both  # the method's own look at its accuracy, not the trainer's test
         chosen = both[job["classifier"] == "nme"]
