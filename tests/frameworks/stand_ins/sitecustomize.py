@@ -11,6 +11,7 @@ import sys
 
 import timm
 import torch
+from timm.models import layers
 
 SMALL = {"depth": 5, "mlp_ratio": 0.125}
 SIDE, PATCH = 8, 4
@@ -54,7 +55,7 @@ torch.nn.Module.__init_subclass__ = classmethod(made)
 
 builder = inspect.getmodule(timm.models.vision_transformer.build_model_with_cfg)
 builder.load_pretrained = builder.load_custom_pretrained = lambda *args, **kwargs: None
-sys.modules.setdefault("timm.models.layers.weight_init", timm.models.layers)  # as timm 0.6 had it
+sys.modules.setdefault("timm.models.layers.weight_init", layers)  # as timm 0.6 had it
 
 sys.modules.update(wandb=None, transformers=None)  # slow, and no model that we run uses them
 
