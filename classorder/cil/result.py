@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from ..arguments import checked
 from ..datasets.dataset import Duplicates, SplitName
 from ..datasets.reference import DatasetRef
 from ..errors import InputError, invalid
@@ -54,10 +55,12 @@ class RunResult(BaseModel):
         unsaid = {key for key, is_usual in usual.items() if is_usual}
         return {**header("result"), **self.model_dump(mode="json", exclude=unsaid)}
 
+    @checked
     def save(self, path: PathLike) -> None:
         write_json(path, self.to_dict())
 
     @classmethod
+    @checked
     def load(cls, path: PathLike) -> "RunResult":
         """Read a run folder, or its result.json."""
         path = Path(path) / "result.json" if Path(path).is_dir() else Path(path)

@@ -37,7 +37,7 @@ def resolve(dataset: PathLike | DatasetRef | Dataset, root: PathLike | None = No
         return DatasetRef(name=dataset.name, root=absolute_root or dataset.root)
     if isinstance(dataset, str) and dataset in builtin_names():
         return DatasetRef(name=dataset, root=absolute_root)
-    if str(dataset) and os.path.exists(_absolute(dataset)):  # noqa: PTH110 (a long name is no error)
+    if str(dataset) and os.path.exists(os.path.expanduser(dataset)):  # noqa: PTH110, PTH111
         return DatasetRef(name=str(_absolute(dataset)), root=absolute_root)
     for name in builtin_names():
         if name.replace("-", "") == str(dataset).lower().replace("-", "").replace("_", ""):

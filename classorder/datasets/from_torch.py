@@ -32,14 +32,19 @@ def from_python(data: Any) -> DatasetRef:
             return _from_arrays(*data)
         has_items = bool(data) and _is_item(data[0])
     else:
-        is_table = hasattr(data, "shape") or isinstance(data, Mapping | bytes)
-        has_items = hasattr(data, "__getitem__") and not is_table
+        has_items = _is_dataset(data)
     if not has_items:
         raise InputError(
             f"dataset: must be a name, a path, a torch Dataset, or the arrays {_FORMS}, not this "
             f"{type(data).__name__}."
         )
     return from_torch(data)
+
+
+def _is_dataset(data: Any) -> bool:
+    if isinstance(data, Mapping | bytes) or hasattr(data, "ndim"):
+        return False
+    return hasattr(data, "__getitem__") and hasattr(data, "__len__") and len(data) > 0
 
 
 def _is_item(item: Any) -> bool:
@@ -151,7 +156,7 @@ def from_torch(
     test: Any = None,
     *,
     val: Any = None,
-    classes: Sequence[str] | None = None,
+    classes: Sequence[str | int] | None = None,
     image_size: int | None = None,
     flip: bool = True,
 ) -> DatasetRef:
@@ -165,9 +170,7 @@ def from_torch(
     """
     check_image_size(image_size)
     parts = {TRAIN: train} | {k: p for k, p in ((TEST, test), (VAL, val)) if p is not None}
-    if not all(
-        hasattr(p, "__getitem__") and hasattr(p, "__len__") and len(p) for p in parts.values()
-    ):
+    if not all(map(_is_dataset, parts.values())):
         raise InputError("A torch Dataset needs __len__, __getitem__ and at least one item.")
     count = sum(len(part) for part in parts.values())
     samples: Iterator[Sample] = (

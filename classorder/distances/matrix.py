@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, ValidationError
 
+from ..arguments import checked
 from ..datasets.names import checked_names, rows_of
 from ..datasets.reference import DatasetRef
 from ..errors import InputError, invalid, some
@@ -37,10 +38,11 @@ class DistanceMatrix:
         settings: the options that shaped them, such as the shrinkage that `auto` chose.
     """
 
+    @checked
     def __init__(
         self,
         classes: Iterable[object],
-        distances: ArrayLike,
+        distances: Any,  # an array, or nested lists
         *,
         metric: str | None = None,
         proxy: str | None = None,
@@ -57,18 +59,21 @@ class DistanceMatrix:
     def __repr__(self) -> str:
         return f"DistanceMatrix({len(self.classes)} classes, metric={self.metric!r})"
 
+    @checked
     def subset(self, names: Iterable[str]) -> Self:
         """The matrix of these classes, in this order."""
-        names = list(names)
+        names = list(map(str, names))
         rows = rows_of(names, self.classes, "The distance matrix")
         return type(self)(names, self.distances[np.ix_(rows, rows)], **self._origin())
 
+    @checked
     def nearest(self, name: str, count: int = 3) -> list[tuple[str, float]]:
         """The other classes closest to this one, with their distances, closest first."""
         row = self.distances[rows_of([name], self.classes, "The distance matrix")[0]]
         others = [i for i in np.argsort(row, kind="stable") if self.classes[i] != name]
         return [(self.classes[i], float(row[i])) for i in others[:count]]
 
+    @checked
     def save(self, path: PathLike) -> None:
         """Write an .npz file, or a .csv file, which keeps names and numbers only."""
         check_matrix_name(path)
@@ -79,6 +84,7 @@ class DistanceMatrix:
         write_npz(path, {"classes": np.array(self.classes), "distances": self.distances}, meta)
 
     @classmethod
+    @checked
     def load(cls, path: PathLike) -> Self:
         """Read an .npz file with `classes` and `distances`, or a CSV file named on both sides."""
         classes: Iterable[object]

@@ -68,7 +68,7 @@ def accumulate(
     """
     device = float64_device(device)
     counts = np.bincount(labels, minlength=len(classes))
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(seed % 2**64)  # numpy takes no negative one
     sample = np.sort(random.permutation(len(labels))[:BANDWIDTH_SAMPLE])
     sampled = torch.cat([_projected(batch, axes, device) for batch in features(sample)])
     frequencies = _frequencies(sampled, random)

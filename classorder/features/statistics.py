@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, FiniteFloat, ValidationError
 
+from ..arguments import checked
 from ..datasets.names import checked_names, rows_of
 from ..datasets.reference import DatasetRef
 from ..errors import InputError, invalid, some
@@ -74,9 +75,10 @@ class ClassStatistics:
     def dims(self) -> int:
         return int(self.means.shape[1])
 
+    @checked
     def subset(self, names: Iterable[str]) -> Self:
         """The statistics of these classes, in this order."""
-        names = tuple(names)
+        names = tuple(map(str, names))
         if names == self.classes:
             return self
         rows = rows_of(names, self.classes, "The statistics file")
@@ -85,12 +87,14 @@ class ClassStatistics:
             arrays["confusion"] = arrays["confusion"][:, rows]
         return replace(self, classes=names, **arrays)
 
+    @checked
     def save(self, path: PathLike) -> None:
         meta = _Meta.model_validate(self, from_attributes=True).model_dump()
         arrays = {"classes": np.array(self.classes), **self._arrays()}
         write_npz(path, arrays, header("stats") | meta)
 
     @classmethod
+    @checked
     def load(cls, path: PathLike) -> Self:
         arrays, meta = read_npz(path)
         check_header(path, meta, "stats")

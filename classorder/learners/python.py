@@ -171,7 +171,7 @@ class Estimator(_Python):
         data, phases = self._data(trial.split), self._phases(trial.order)
         label_of_class = {name: label for label, name in enumerate(data.classes)}
         arrivals = [[label_of_class[name] for name in phase] for phase in phases]
-        predicted = np.array(list(self._guesses(data, arrivals, trial.seed)))
+        predicted = np.array(list(self._guesses(data, arrivals, trial.seed % 2**32)))
         labels = data.test.labels
         Predictions(data.classes, labels, predicted).save(folder)
 

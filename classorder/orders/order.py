@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from ..arguments import checked
 from ..datasets.catalog import load_manifest
 from ..datasets.names import match_names
 from ..datasets.reference import DatasetRef
@@ -49,6 +50,7 @@ class Order:
     origin: Mapping[str, Any]
     score: Score | None
 
+    @checked
     def __init__(
         self,
         phases: Sequence[Sequence[str]],
@@ -79,6 +81,7 @@ class Order:
         canonical = json.dumps([sorted(phase) for phase in self.phases])
         return hashlib.sha256(canonical.encode()).hexdigest()[:12]
 
+    @checked
     def ids(self, dataset: DatasetLike | None = None, *, root: PathLike | None = None) -> list[int]:
         """The data set's label id of each class, in the order of arrival."""
         dataset = self.dataset if dataset is None else dataset
@@ -99,10 +102,12 @@ class Order:
             "score": self.score and self.score.model_dump(),
         }
 
+    @checked
     def save(self, path: PathLike) -> None:
         write_json(path, self.to_dict())
 
     @staticmethod
+    @checked
     def load(
         path: PathLike,
         *,
@@ -141,15 +146,13 @@ def _checked(phases: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], ...]:
     if len(phases) == 0:
         raise InputError("The order has no classes.")
     for number, phase in enumerate(phases, 1):
-        if isinstance(phase, str) or not hasattr(phase, "__len__"):
-            raise InputError(f"Phase {number} must be a list of class names, not {phase!r}.")
         if len(phase) == 0:
             raise InputError(f"Phase {number} is empty. Remove it, or give it a class.")
         for name in phase:
-            if not isinstance(name, str) or not name.strip():
+            if not name.strip():
                 raise InputError(f"Phase {number} holds {name!r}, which is not a class name.")
-    checked = tuple(tuple(str(name) for name in phase) for phase in phases)
-    counts = Counter(name for phase in checked for name in phase)
+    named = tuple(tuple(str(name) for name in phase) for phase in phases)
+    counts = Counter(name for phase in named for name in phase)
     if repeated := [name for name, count in counts.items() if count > 1]:
         raise InputError(f"The order repeats {some(repeated)}. List each class once.")
-    return checked
+    return named

@@ -53,6 +53,7 @@ def search_order(
     or its file or table, and `pins` adds to its pins. Without `time_limit`, in seconds, a seed
     always gives the same order.
     """
+    seed %= 2**64  # numpy takes no negative one
     clock, rules = Clock(time_limit), with_pins(constraints, pins)
     solver = checked_solver(solver, beam, objective, maximize, rules, time_limit, kmedoids)
     options = PhaseOptions(per_phase, base, phases)

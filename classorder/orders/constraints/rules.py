@@ -9,6 +9,7 @@ from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
+from ...arguments import checked
 from ...datasets.names import match_names
 from ...errors import InputError, some, unknown
 from ...files import PathLike, read_toml
@@ -91,6 +92,7 @@ class Constraints:
         return bool(self.rules)
 
     @staticmethod
+    @checked
     def load(path: PathLike) -> "Constraints":
         """Read a TOML file of rules, or the [constraints] table of one."""
         content = read_toml(path)
@@ -111,6 +113,7 @@ class Constraints:
                 table.setdefault(rule.kind, []).append(list(rule.classes))
         return table
 
+    @checked
     def broken_by(self, order: Order) -> list[str]:
         """Each rule that the order breaks, with the phases that its classes are in."""
         phase_of = {name: number for number, phase in enumerate(order.phases, 1) for name in phase}
