@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from .version import __version__
 
 if TYPE_CHECKING:
+    from .api import run_study, stress_test
     from .cil.method import Method
     from .cil.methods.replay import Replay
     from .cil.phase import Phase
@@ -31,8 +32,6 @@ if TYPE_CHECKING:
     from .predicting import predict_accuracy
     from .report.plot import plot
     from .report.write import write_report
-    from .stressing import stress_test
-    from .studies.study import run_study
 
 __all__ = [
     "ClassStatistics",
@@ -82,8 +81,8 @@ _HOMES = {
     "search_order": "orders.search",
     "plot": "report.plot",
     "write_report": "report.write",
-    "run_study": "studies.study",
-    "stress_test": "stressing",
+    "run_study": "api",
+    "stress_test": "api",
     "predict_accuracy": "predicting",
 }
 

@@ -16,6 +16,10 @@ class DiskFullError(InputError):
     """A disk or quota is full. Further work would fail too, so it stops whatever is running."""
 
 
+class HeldError(InputError):
+    """Another process holds the folder."""
+
+
 class RunsFailedError(InputError):
     """So many runs failed that there is no result. The commands exit with 1."""
 

@@ -1,5 +1,6 @@
 """Reading and writing files: whole or not at all, versioned, and never running code."""
 
+import _thread
 import errno
 import json
 import math
@@ -10,15 +11,15 @@ import tomllib
 import uuid
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import DiskFullError, InputError, invalid
+from .errors import DiskFullError, HeldError, InputError, invalid
 from .limits import MAX_ARRAY_BYTES, MAX_NESTING, MAX_TEXT_BYTES, MAX_TOML_BYTES
 from .progress import log, warn_once
 from .version import __version__
@@ -28,7 +29,9 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 Model = TypeVar("Model", bound="BaseModel")
+Wait = Literal["yes", "if dead", "no"]
 
+LEASE_SECONDS = 120  # NFS may hide another host's renewal for a minute
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that fits is taken
 _KEY_PART = r"""\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
@@ -113,6 +116,7 @@ def locked(folder: Path, *, name: str = ".lock", waiting_for: str | None = None)
 
     A held lock is refused, unless `waiting_for` names the work to wait for. Yields whether there is
     a lock: a file system without flock has none, so whatever is written inside is written whole.
+    It only spares work: what must hold between hosts uses `held`.
     """
     from filelock import lock_descriptor, unlock_descriptor  # slow to import
 
@@ -129,16 +133,54 @@ def locked(folder: Path, *, name: str = ".lock", waiting_for: str | None = None)
                 time.sleep(0.05)
             else:
                 if waiting_for is None:
-                    raise InputError(f"{folder}: another process is running in it.")
+                    raise HeldError(f"{folder}: another process is running in it.")
                 log.info("Waiting for another process that is %s.", waiting_for)
                 lock_descriptor(file)
             stack.callback(unlock_descriptor, file)
-            held = True
+            is_locked = True
         except OSError:
-            held = False
-            if waiting_for is None:
-                warn_once(f"{folder}: its file system has no locks. Run one command at a time.")
-        yield held
+            is_locked = False
+        yield is_locked
+
+
+@contextmanager
+def held(folder: Path, wait: Wait = "if dead") -> Iterator[None]:
+    """Make the folder, and keep the processes of all hosts out of it, without flock.
+
+    The holder renews a lease. A dead one's is taken over: at once on its own host, and elsewhere
+    when it has run out. `wait`: for whoever holds it, only for a dead holder, or not at all.
+    """
+    from filelock import SoftFileLease, Timeout  # slow to import
+
+    def renewed() -> int | None:
+        with suppress(FileNotFoundError):
+            return marker.stat().st_mtime_ns
+        return None
+
+    marker = folder / ".lease"
+    lease = SoftFileLease(
+        marker,
+        lease_duration=LEASE_SECONDS,
+        heartbeat_interval=1,
+        on_compromise=lambda _: _thread.interrupt_main(),  # it was suspended, and replaced
+    )
+    first = renewed()
+    for turn in count():
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            lease.acquire(timeout=0.1, poll_interval=0.02)
+            break
+        except Timeout:
+            if wait == "no" or (wait == "if dead" and renewed() != first):
+                raise HeldError(f"{folder}: another process is running in it.") from None
+            if turn == 30:
+                log.info("Waiting for the process that holds %s.", folder)
+        except OSError as error:
+            raise unwritable(folder, error) from error
+    try:
+        yield
+    finally:
+        lease.release()
 
 
 def write_text(path: PathLike, text: str) -> None:

@@ -11,6 +11,7 @@ from .datasets.catalog import load_manifest
 from .datasets.names import match_names
 from .datasets.reference import DatasetRef
 from .errors import InputError, unknown
+from .experiments.task import tell_pending
 from .files import PathLike
 from .learners.outcome import MEASURES
 from .orders.order import Order
@@ -66,6 +67,7 @@ def predictions(
     given = [orders] if isinstance(orders, str | os.PathLike | Order) else list(orders)
     if not given:
         raise InputError("There is nothing to predict. Give an order.")
+    tell_pending(Path(folder))
     candidates, record = trained_runs(Path(folder), method)
     layouts = {Layout.of(trained.runs[0].outcome): trained for trained in candidates}
     dataset = _dataset(Path(folder), record)
@@ -95,7 +97,7 @@ def _name(given: PathLike | Order) -> str:
 
 def _dataset(folder: Path, record: Record) -> DatasetRef | None:
     """It gives label ids their names. Orders of names need none, so the data may be gone."""
-    with suppress(InputError), quietly():
+    with suppress(InputError, IndexError), quietly():
         if dataset := Order.load(folder / record.orders[0].file).dataset:
             load_manifest(dataset)
         return dataset

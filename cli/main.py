@@ -2,6 +2,7 @@
 
 from .cache import cache
 from .distances import distances
+from .experiments import EndsWithCommand, stress, study, work
 from .export import export
 from .features import features
 from .listing import list_names
@@ -12,8 +13,6 @@ from .predict import predict
 from .report import report
 from .score import score
 from .search import search
-from .stress import StressCommand, stress
-from .study import study
 
 app = new_app("Choose, stress and report class orders for class-incremental learning.")
 
@@ -23,7 +22,9 @@ def _options(version: Version = False) -> None:
     pass
 
 
-app.command(cls=StressCommand)(stress)
+app.command(cls=EndsWithCommand)(study)
+app.command(cls=EndsWithCommand)(stress)
+app.command()(work)
 app.command()(predict)
 app.command()(features)
 app.command()(distances)
@@ -32,7 +33,6 @@ app.command()(order)
 app.command()(score)
 app.command()(export)
 app.command()(plot)
-app.command()(study)
 app.command()(report)
 app.command()(cache)
 app.command("list")(list_names)

@@ -39,6 +39,13 @@ Version = Annotated[
 ]
 
 
+class _Notices(logging.Handler):
+    """On sys.stderr as it is at the time, which a progress bar replaces to keep lines above it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr, flush=True)
+
+
 def command(function: Callable[P, None]) -> Callable[P, None]:
     """Show the library's notices on stderr, and turn bad input into one message and exit 2."""
 
@@ -46,7 +53,7 @@ def command(function: Callable[P, None]) -> Callable[P, None]:
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
         if isinstance(sys.stdout, io.TextIOWrapper):  # a class's name may be outside its encoding
             sys.stdout.reconfigure(errors="backslashreplace")
-        log, handler = logging.getLogger("classorder"), logging.StreamHandler(sys.stderr)
+        log, handler = logging.getLogger("classorder"), _Notices()
         log.addHandler(handler)
         log.setLevel(logging.INFO)
         try:

@@ -52,6 +52,10 @@ def closed_form_name(method: object) -> str | None:
     return name if name in CLOSED_FORM else None
 
 
+def is_known(method: str) -> bool:
+    return ":" in method or _spelled(method) in METHODS | CLOSED_FORM
+
+
 def find_method(method: "str | type[Method]") -> "type[Method]":
     """A built-in name, or MODULE:CLASS, where the module may be a file in the current folder."""
     from .method import Method

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from ..cil.folder import RunFolder
 from ..errors import InputError, invalid, some
-from ..files import header, locked, set_aside, write_json
+from ..files import Wait, header, held, set_aside, write_json
 from ..progress import log
 from .identity import Identity
 from .learner import Learner
@@ -19,14 +19,14 @@ from .reads import LOG
 
 @contextmanager
 def claimed(
-    path: Path, learner: Learner, identity: Identity, *, named: bool = False
+    path: Path, learner: Learner, identity: Identity, *, named: bool = False, wait: Wait = "if dead"
 ) -> Iterator[None]:
     """Inside, the folder is empty or holds this run, finished or not.
 
     `named` says that the folder's name was made from the identity, and so vouches for it.
     """
     folder = RunFolder(path)
-    with locked(path):
+    with held(path, wait):
         if named and is_cut_off(folder.identity):
             set_aside(folder.identity)
         if named and not folder.identity.exists():
@@ -53,6 +53,18 @@ def is_finished(folder: Path) -> bool:
     """With a log of reads still there, it was stopped before that was stored."""
     result = folder / "result.json"
     return result.exists() and not is_cut_off(result) and not (folder / LOG).exists()
+
+
+def error_file(folder: Path) -> Path:
+    """Of a run in an experiment: its message, and after an empty line any traceback."""
+    return folder.parent.with_name("errors") / f"{folder.name}.txt"
+
+
+def stored_error(folder: Path) -> str | None:
+    try:
+        return error_file(folder).read_text(encoding="utf-8").partition("\n\n")[0]
+    except FileNotFoundError:
+        return None
 
 
 def is_cut_off(path: Path) -> bool:

@@ -100,6 +100,21 @@ class Reads(BaseModel):
         return found
 
 
+def disagreement(folder: Path, known: dict[Input, str], base: Path | None = None) -> str | None:
+    """Why this run cannot stand beside those that saw `known`. If it can, it adds to that."""
+    if (reads := Reads.find(folder)) is None:
+        return None
+    inputs = list(reads.inputs(base or Path(reads.base)))
+    for name, place, state in inputs:
+        if state == UNSTEADY or known.get(place, state) != state:
+            return (
+                f"{name!r} changed while the runs were going on, so they would not be of one "
+                "learner. Run the command again: it repeats those that are older."
+            )
+    known.update({place: state for _, place, state in inputs})
+    return None
+
+
 def changed_inputs(
     folder: Path, base: Path, code: Sequence[str], known: dict[Input, str]
 ) -> dict[str, str]:

@@ -7,7 +7,6 @@ from ..datasets.manifest import Manifest
 from ..files import write_text
 from ..orders.phases import describe_sizes
 from ..stress.finding import Finding
-from ..stress.folder import StressFolder
 from ..stress.insight import Insight, insight_into
 from . import stress_words as words
 from .page import Picture, render
@@ -30,14 +29,14 @@ class _Chapter:
     why_tables: list[Table]
 
 
-def write_stress_report(folder: StressFolder, out: Path) -> None:
-    manifest, question = folder.manifest, folder.findings[0].question
+def write_stress_report(findings: list[Finding], manifest: Manifest, out: Path) -> None:
+    question = findings[0].question
     page = render(
         "stress.html",
         setting=f"{manifest.name}, {describe_sizes(question.sizes)}",
         rules=[str(rule) for rule in question.space.rules],
         titles=manifest.titles,
-        chapters=[_chapter(finding, manifest) for finding in folder.findings],
+        chapters=[_chapter(finding, manifest) for finding in findings],
     )
     write_text(out, page)
 

@@ -155,7 +155,7 @@ def cautions(finding: Finding) -> list[str]:
             f"This is look {look} at the same question, so the intervals are "
             f"{percent(finding.level)}: all looks together claim falsely at most 5% of the time."
         )
-    jobs = [part.job for run in [*finding.searched.runs, *finding.runs] for part in run.parts]
+    jobs = [task for run in [*finding.searched.runs, *finding.runs] for task in run.tasks]
     if outdated := [job.outdated for job in jobs if job.outdated]:
         notes.append(f"Some runs are outdated: {outdated[0]}. --retrain repeats them.")
     if kept := [job.kept for job in jobs if job.kept]:

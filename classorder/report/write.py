@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, some, suggest, unknown
+from ..experiments.task import tell_pending
 from ..files import PathLike, check_outputs, write_text
 from ..results.analysis import Analysis, Pair, supported
 from ..results.estimates import Estimate
@@ -89,6 +90,8 @@ def write_chapters(
     if kind not in (".html", ".md", ".tex"):
         raise InputError(f"{out}: a report's name must end in .html, .md or .tex.")
     check_outputs([out, *(paper / name for name in FILES if paper)], sources)
+    for source in sources:
+        tell_pending(source)
     gathered = gather(sources, measure)
     stressed = [found.baseline for own in gathered for found in own.confirmed if found.baseline]
     baselines = list(dict.fromkeys(_known_method(b, gathered) for b in baselines or stressed))

@@ -5,12 +5,15 @@ from collections.abc import Iterable, Sequence
 from itertools import combinations
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from ..distances.matrix import DistanceMatrix
 from ..errors import InputError, unknown
 from ..files import existing_file
+from ..learners.claim import is_finished, stored_error
 from ..learners.outcome import Outcome, bounds
+from ..learners.reads import Input, disagreement
 from ..orders.order import Order
 from ..orders.roles import DRAWN, Role, role_named, role_of
 from ..progress import log
@@ -27,11 +30,18 @@ def gather(sources: Sequence[Path], measure: str | None) -> list[Evidence]:
         raise InputError("There is nothing to report on. Give a study's folder or a CSV file.")
     frames, studies = [], []
     for source in sources:
-        path = existing_file(source / RESULTS if source.is_dir() else source)
+        path = source / RESULTS if source.is_dir() else source
         record = Record.find(path.parent) if path.name == RESULTS else None
-        frames.append(read_results(path, known_percent=record is not None and record.wrote(path)))
+        if record and record.confirmed == []:
+            raise InputError(
+                f"{path.parent}: its stress test is unfinished. Run that command again."
+            )
+        is_ours = record is not None and record.wrote(existing_file(path))
+        frames.append(read_results(existing_file(path), known_percent=is_ours))
         if record is not None:
             studies.append((path.parent, record))
+            if is_ours:
+                _catch_up(frames[-1], path.parent, record)
     _check_labels_agree(studies)
     gathered = []
     for (dataset, protocol), rows in join_results(frames).groupby(SETTING, sort=False):
@@ -49,6 +59,24 @@ def gather(sources: Sequence[Path], measure: str | None) -> list[Evidence]:
         _check_outdated_stand_apart(evidence)
         gathered.append(evidence)
     return gathered
+
+
+def _catch_up(rows: pd.DataFrame, folder: Path, record: Record) -> None:
+    """Fill in the runs that jobs have ended since the folder's results.csv was written."""
+    empty = rows.loc[rows[MEASURES[0]].isna(), ["protocol", "method", "order", "seed"]]
+    blank = {tuple(names): row for row, *names in empty.itertuples()}
+    known: dict[Input, str] = {}
+    for run in sorted(record.runs if blank else [], key=lambda run: run.names in blank):
+        path = folder / run.folder
+        if not is_finished(path):
+            run.error = stored_error(path)
+        elif not run.kept:
+            run.error = disagreement(path, known)
+        if run.names in blank and is_finished(path) and not run.error:
+            outcome = Outcome.load(path)
+            rows.loc[blank[run.names], MEASURES] = np.array(
+                [getattr(outcome, m) for m in MEASURES], float
+            )
 
 
 def _measure(asked: str | None, rows: pd.DataFrame, records: Sequence[Record]) -> str:
@@ -76,6 +104,7 @@ def _check_labels_agree(studies: Sequence[tuple[Path, Record]]) -> None:
             f"method {theirs!r}"
             for ours, theirs in _shared(record.methods, other.methods)
             if not record.same_method(ours, other, theirs)
+            or not _read_the_same([(folder, record, ours), (other_folder, other, theirs)])
         ] + [
             f"score {theirs!r}"
             for ours, theirs in _shared(record.scores, other.scores)
@@ -87,6 +116,16 @@ def _check_labels_agree(studies: Sequence[tuple[Path, Record]]) -> None:
                 "data in each. Give it another label in one study file and run that study again; "
                 "its finished runs are kept."
             )
+
+
+def _read_the_same(labels: Iterable[tuple[Path, Record, str]]) -> bool:
+    known: dict[Input, str] = {}
+    return not any(
+        disagreement(folder / run.folder, known, Path.cwd())  # as if in one project
+        for folder, record, label in labels
+        for run in record.runs
+        if run.method == label and not (run.kept or run.error)
+    )
 
 
 def _shared(ours: Iterable[str], theirs: Iterable[str]) -> list[tuple[str, str]]:

@@ -3,15 +3,15 @@
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
-from ..errors import invalid
-from ..files import check_header, header, read_json, write_json
+from ..files import header, read_model, write_json
 from ..hashing import file_sha256
 from ..learners.predictions import PREDICTIONS
 
 RECORD = "study.json"
 RESULTS = "results.csv"
+STRESS_RECORD = "stress.json"
 
 Measure = Literal["final_accuracy", "average_accuracy"]
 Verdict = Literal["matters", "reversed", "not-shown", "identical"]
@@ -49,6 +49,11 @@ class RunEntry(BaseModel):
     error: str | None = None
     outdated: str | None = None  # why a change of ours outdates this finished run
     kept: str | None = None  # the files that changed since it ran; --keep-results accepted it
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """As its row of results.csv has them."""
+        return self.protocol, self.method, self.order, str(self.seed)
 
 
 class Interval(BaseModel):
@@ -140,13 +145,7 @@ class Record(BaseModel):
         path = folder / RECORD
         if not path.exists():
             return None
-        content = read_json(path)
-        if isinstance(content, dict):
-            check_header(path, content, "study")
-        try:
-            record = cls.model_validate(content)
-        except ValidationError as error:
-            raise invalid(path, error) from error
+        record = read_model(path, cls, "study")
         for found in record.confirmed or []:
             own = [run for run in record.runs if run.method in (found.method, found.baseline)]
             found.withdraw_if_unsound(any((folder / r.folder / PREDICTIONS).exists() for r in own))

@@ -6,6 +6,7 @@ from statistics import fmean
 
 import numpy as np
 
+from ..experiments.task import Task
 from ..learners.outcome import bounds
 from ..learners.predictions import Predictions
 from ..orders.order import Order
@@ -17,7 +18,7 @@ from .intervals import DECIMALS, Sample, Shares, all_equal, ignores_seed, is_abo
 from .model.ease import ease_spread
 from .model.observed import better
 from .question import Question
-from .runner import Part, Run, Subject, parts_of
+from .runner import Run, Subject, tasks_of
 from .search import Searched
 
 
@@ -61,8 +62,8 @@ class Finding:
         return [run for group in self.groups for run in group.runs]
 
     @property
-    def parts(self) -> list[Part]:
-        return parts_of(self.runs)
+    def tasks(self) -> list[Task]:
+        return tasks_of(self.runs)
 
     @property
     def errors(self) -> list[str]:
@@ -105,10 +106,10 @@ class Finding:
     def seedless(self) -> bool:
         """Whether some learner leaves no predictions, and its seeds tell nothing of its luck."""
         measure, ends = self.question.measure, (self.worst, self.best)
-        for side, part in enumerate(self.worst.runs[0].parts):
-            own = [[getattr(run.parts[side].outcome, measure) for run in g.runs] for g in ends]
+        for side, task in enumerate(self.worst.runs[0].tasks):
+            own = [[getattr(run.tasks[side].outcome, measure) for run in g.runs] for g in ends]
             alone = ignores_seed(own) and not ignores_seed([own[0] + own[1]])
-            if not self._shares[part.job.name] and (alone or ignores_seed(map(self.values, ends))):
+            if not self._shares[task.name] and (alone or ignores_seed(map(self.values, ends))):
                 return True
         return False
 
@@ -237,19 +238,19 @@ class Finding:
         images = [
             (side * weight, shares)
             for run in group.runs
-            for side, part in zip((1, -1), run.parts, strict=False)
-            if (shares := self._shares[part.job.name])
+            for side, task in zip((1, -1), run.tasks, strict=False)
+            if (shares := self._shares[task.name])
         ]
         return Sample(self.values(group), images)
 
     @cached_property
     def _shares(self) -> dict[str, Shares]:
-        return {part.job.name: _shares_of(part, self.question.measure) for part in self.parts}
+        return {task.name: _shares_of(task, self.question.measure) for task in self.tasks}
 
 
-def _shares_of(part: Part, measure: str) -> Shares:
+def _shares_of(task: Task, measure: str) -> Shares:
     """Empty without predictions. Runs with other numbers of a class's images are not paired."""
-    if (found := Predictions.find(part.job.folder)) is None:
+    if (found := Predictions.find(task.folder)) is None:
         return {}
     shares = image_shares(found, measure)
     return {

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from ..errors import InputError
 from ..hashing import digest
 from ..learners.learner import Trial
+from ..learners.reads import Reads
 from ..orders.order import Order
 from ..progress import log
 from .exact.search import ExactSearch
 from .finding import Finding, Group
 from .question import Question
 from .record import Choice, Look, StressRecord
-from .runner import Run, Runner, parts_of
+from .runner import FindRun, Run, Subject, tasks_of
 from .search import Searched, Searcher, Similarity, extremes_of
 from .seeds import Seeds
 
@@ -44,7 +45,8 @@ class Procedure:
     def __init__(
         self,
         question: Question,
-        runner: Runner,
+        subject: Subject,
+        find: FindRun,
         budget: Budget,
         record: StressRecord,
         *,
@@ -52,9 +54,9 @@ class Procedure:
         similarity: Similarity = lambda: None,
         exact: ExactSearch | None = None,
     ) -> None:
-        self.question, self.runner, self.budget, self.record = question, runner, budget, record
+        self.question, self.find, self.budget, self.record = question, find, budget, record
         self.given, self.similarity, self.exact = given or {}, similarity, exact
-        self.subject, self.seeds = runner.subject, Seeds(budget.seed)
+        self.subject, self.seeds = subject, Seeds(budget.seed)
         self.deterministic = bool(exact and exact.deterministic)
         self.repeats = 1 if self.deterministic else budget.confirm
 
@@ -73,12 +75,8 @@ class Procedure:
             chosen = self.record.chosen(self._exact_key, self._search_exactly)
             self._searched = Searched(extremes_of(chosen, self.question), [])
         else:
-            log.info("Searching for the worst and the best order of %s.", self.subject.label)
-            searcher = Searcher(
-                self.question, self.runner, self.seeds, self.record, self.similarity
-            )
+            searcher = Searcher(self.question, self.find, self.seeds, self.record, self.similarity)
             self._searched = yield from searcher.search(self.budget.runs)
-        log.info("Confirming on the test split.")
         extremes = self._searched.extremes
         self._groups = [
             self._repeated("worst", "worst", extremes.worst),
@@ -107,8 +105,12 @@ class Procedure:
         if not all(run.finished for run in found.runs):
             return found
         judged = [*worst.runs, *best.runs, *(shuffles.runs if found.seedless else [])]
-        names = [part.job.name for part in parts_of(judged)]
+        names = [task.name for task in tasks_of(judged)]
         question, learner = digest(self.question.key), self.subject.key(self.question)
+        if reads := [
+            read.states for task in worst.runs[0].tasks if (read := Reads.find(task.folder))
+        ]:
+            learner = digest([learner, reads])  # an edit of those makes another learner too
         look = self.record.number(Look(question=question, learner=learner, runs=names))
         return replace(found, look=look, computed=self._computed_shuffles())
 
@@ -132,7 +134,7 @@ class Procedure:
     def _repeated(self, family: str, label: str, order: Order) -> Group:
         title = f"the order {label}" if family == "given" else f"the {label} order"
         seeds = [self.seeds.to_confirm(family, order.id, k) for k in range(self.repeats)]
-        runs = [self.runner.find(Trial(order, seed), title, shuffle=False) for seed in seeds]
+        runs = [self.find(Trial(order, seed), title, False) for seed in seeds]
         return Group(family, label, runs)
 
     def _shuffles(self) -> Group:
@@ -141,7 +143,7 @@ class Procedure:
         for k in range(self._trained_shuffles):
             order = self.question.shuffle(self.seeds.draw("shuffle", k))
             trial = Trial(order, self.seeds.to_confirm("shuffle", k))
-            runs.append(self.runner.find(trial, f"shuffle {k}", shuffle=True))
+            runs.append(self.find(trial, f"shuffle {k}", True))
         return Group("random", "random", runs)
 
     @property
@@ -163,11 +165,11 @@ class Procedure:
 
 def _refuse_mixed_revisions(runs: list[Run], *, computes: bool) -> None:
     """What an exact search `computes` is always of today's learner."""
-    parts = parts_of(runs)
-    for part in parts:
-        current = (other for other in parts if other.method == part.method)
-        if part.job.outdated and (computes or not all(other.job.outdated for other in current)):
+    tasks = tasks_of(runs)
+    for task in tasks:
+        current = (other for other in tasks if other.method == task.method)
+        if task.outdated and (computes or not all(other.outdated for other in current)):
             raise InputError(
-                f"Some finished runs of {part.method} are outdated ({part.job.outdated}), and are "
+                f"Some finished runs of {task.method} are outdated ({task.outdated}), and are "
                 "never averaged with new ones. Add --retrain, or give another --out."
             )

@@ -4,13 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
-from ..errors import invalid
-from ..files import check_header, header, read_json, write_json
+from ..files import header, read_model, write_json
 from ..orders.order import Order
-
-STRESS_RECORD = "stress.json"
+from ..results.record import STRESS_RECORD
 
 
 class Choice(BaseModel):
@@ -49,8 +47,8 @@ class Tested(BaseModel):
     method: str
     baseline: str | None = None
     measure: str
-    fitted: list[FittedRun]
-    shuffles: list[FittedRun]  # on the test split, and not fitted
+    fitted: list[FittedRun] = []
+    shuffles: list[FittedRun] = []  # on the test split, and not fitted
     distances: str | None = None  # the file of the class similarity that the model borrowed
 
 
@@ -64,15 +62,7 @@ class StressRecord(BaseModel):
     @classmethod
     def find(cls, folder: Path) -> Self | None:
         path = folder / STRESS_RECORD
-        if not path.exists():
-            return None
-        content = read_json(path)
-        if isinstance(content, dict):
-            check_header(path, content, "stress")
-        try:
-            return cls.model_validate(content)
-        except ValidationError as error:
-            raise invalid(path, error) from error
+        return read_model(path, cls, "stress") if path.exists() else None
 
     def save(self, folder: Path) -> None:
         write_json(folder / STRESS_RECORD, header("stress") | self.model_dump(mode="json"))

@@ -11,7 +11,7 @@ from .model.observed import Observed
 from .model.search import Search
 from .question import Extremes, Question
 from .record import Choice, StressRecord
-from .runner import Run, Runner
+from .runner import FindRun, Run
 from .seeds import Seeds
 
 MOST_FAILURES = 8  # in one round
@@ -33,7 +33,7 @@ class Searched:
 @dataclass(frozen=True)
 class Searcher:
     question: Question
-    runner: Runner
+    find: FindRun
     seeds: Seeds
     record: StressRecord
     similarity: Similarity
@@ -93,7 +93,7 @@ class Searcher:
             shuffle = choice.aim == "shuffle"
             title = f"{'a shuffle' if shuffle else 'a guess at the ' + choice.aim} (search)"
             trial = Trial(self.question.order(choice.phases), seed, "val")
-            if (run := self.runner.find(trial, title, shuffle=shuffle)).finished:
+            if (run := self.find(trial, title, shuffle)).finished:
                 return [run]
             attempts.append(run)
         return attempts

@@ -6,15 +6,16 @@ from pathlib import Path
 
 from ..distances.matrix import DistanceMatrix
 from ..errors import InputError, some, unknown
+from ..learners.claim import is_finished
 from ..learners.outcome import Outcome
 from ..orders.order import Order
 from ..orders.roles import role_of
 from ..progress import log
-from ..results.record import RECORD, Record
+from ..results.record import RECORD, STRESS_RECORD, Record
 from ..results.rows import plain_label
 from .model.observed import Observed
 from .model.predictor import LEAST_ORDERS
-from .record import STRESS_RECORD, FittedRun, StressRecord
+from .record import FittedRun, StressRecord
 
 
 @dataclass(frozen=True)
@@ -44,16 +45,16 @@ def trained_runs(folder: Path, method: str | None) -> tuple[list[TrainedRuns], R
 def _of_stress_test(folder: Path, record: StressRecord, method: str | None) -> TrainedRuns:
     def observed(runs: Sequence[FittedRun]) -> list[Observed]:
         found = []
-        for run in runs:
+        for run in (run for run in runs if all(is_finished(folder / n) for n in run.folders)):
             own, *baseline = (Outcome.load(folder / name) for name in run.folders)
             found.append(Observed(own, baseline[0] if baseline else None, run.shuffle))
         return found
 
     by_label = {tested.method: tested for tested in record.learners}
     tested = by_label[_label(folder, method, by_label)]
-    if not tested.fitted:
+    if not observed(tested.fitted):
         raise InputError(
-            f"{folder}: some runs of {tested.method} failed. Run the stress test again."
+            f"{folder}: {tested.method} has no finished runs yet. Run the stress test again."
         )
     distances = DistanceMatrix.load(folder / tested.distances) if tested.distances else None
     runs, shuffles = observed(tested.fitted), observed(tested.shuffles)
@@ -61,7 +62,7 @@ def _of_stress_test(folder: Path, record: StressRecord, method: str | None) -> T
 
 
 def _of_study(folder: Path, record: Record, method: str | None) -> list[TrainedRuns]:
-    finished = [run for run in record.runs if (folder / run.folder / "result.json").exists()]
+    finished = [run for run in record.runs if is_finished(folder / run.folder)]
     if not finished:
         raise InputError(
             f"{folder}: holds no finished run. A prediction needs the runs' own results, which a "

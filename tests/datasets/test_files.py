@@ -125,7 +125,7 @@ def test_a_lock_ends_with_its_process(tmp_path):
 
 
 @pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
-def test_without_flock_a_lock_file_blocks_nothing(tmp_path, coded, monkeypatch, caplog, code):
+def test_without_flock_a_lock_file_blocks_nothing(tmp_path, coded, monkeypatch, code):
     def absent(*_):
         raise OSError(code, os.strerror(code))
 
@@ -138,4 +138,3 @@ def test_without_flock_a_lock_file_blocks_nothing(tmp_path, coded, monkeypatch, 
     coded.check(load_dataset(folder), 2, 2)
     with locked(tmp_path) as held:
         assert not held
-    assert "has no locks" in caplog.text

@@ -11,16 +11,16 @@ from scipy import stats
 
 from classorder import Constraints, InputError
 from classorder.cil.result import forgetting
+from classorder.experiments.journal import Journal
 from classorder.learners.identity import Identity
 from classorder.learners.learner import Learner
 from classorder.learners.outcome import Outcome
 from classorder.orders.phases import cut
-from classorder.runs.journal import Journal
 from classorder.stress.intervals import Sample, difference_interval, level_of
 from classorder.stress.procedure import Budget, Procedure
 from classorder.stress.question import Question
 from classorder.stress.record import StressRecord
-from classorder.stress.runner import Runner, Subject
+from classorder.stress.runner import Run, Subject, tasks_of
 from classorder.stress.seeds import Seeds
 
 SIZES = (2, 2, 2)
@@ -51,40 +51,37 @@ class Planted(Learner):
         raise NotImplementedError
 
 
-class Bench(Journal):
-    """A journal, a queue and a record, none of which touches the disk."""
+class Bench:
+    """It completes a procedure's runs in memory."""
 
     def __init__(self, fails=lambda trial: False):
-        super().__init__(Path("nowhere"))
-        self.record, self.fails = StressRecord(), fails
-        self.outcomes, self.waiting, self.trained = {}, [], []
+        self.journal, self.record, self.fails = Journal(Path("nowhere")), StressRecord(), fails
+        self.outcomes, self.trained = {}, []
 
-    def outcome(self, job):
-        return self.outcomes.get(job.name)
-
-    def begin(self, jobs, in_rounds):
-        pass
-
-    def put(self, job):
-        self.waiting.append(job)
-
-    def __iter__(self):
-        while self.waiting:
-            job = self.waiting.pop()  # they need not end in their turn
-            self.trained.append(trial := job.trial)
-            if not self.fails(trial):
-                measured = outcome_of(job.learner.kind, trial.order.phases, trial.seed, trial.split)
-                self.outcomes[job.name] = measured
-            yield job, None if job.name in self.outcomes else "out of memory"
+    def complete(self, tasks):
+        for task in tasks[::-1]:  # they need not end in their turn
+            if task.name not in self.outcomes:
+                self.trained.append(trial := task.trial)
+                if not self.fails(trial):
+                    given = task.learner.kind, trial.order.phases, trial.seed, trial.split
+                    self.outcomes[task.name] = outcome_of(*given)
+            task.outcome = self.outcomes.get(task.name)
+            task.error = None if task.outcome else "out of memory"
 
     def stress(self, kind, baseline=None, measure="average_accuracy", rules=None, **budget):
         learner = kind if isinstance(kind, Learner) else Planted(kind)
         subject = Subject("own", learner, baseline, baseline and Planted(baseline))
         question = Question(None, tuple(CLASSES), SIZES, measure, rules, bool(baseline))
-        runner = Runner(subject, measure, self)
-        procedure = Procedure(question, runner, Budget(**budget), self.record)
+
+        def find(trial, order, shuffle):
+            tasks = [self.journal.task(*one, trial, order) for one in subject.learners.items()]
+            for task in tasks:
+                task.outcome = self.outcomes.get(task.name)
+            return Run(trial, shuffle, tasks)
+
+        procedure = Procedure(question, subject, find, Budget(**budget), self.record)
         for batch in procedure.batches():
-            runner.complete(batch, self)
+            self.complete(tasks_of(batch))
         return procedure.finding()
 
 
@@ -229,7 +226,7 @@ def test_with_a_baseline_the_worst_order_has_the_least_gain():
     worst, best = gains[found.worst.order.phases], gains[found.best.order.phases]
     assert best - worst >= 0.6 * (max(gains.values()) - min(gains.values()))
     assert found.interval(found.worst).mean == pytest.approx(worst, abs=0.8)
-    assert all(len({part.job.trial for part in run.parts}) == 1 for run in found.runs)
+    assert all(len({task.trial for task in run.tasks}) == 1 for run in found.runs)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pandas as pd
 import planted_script
 import pytest
 
-from classorder import InputError, Order, predict_accuracy, run_study, stress_test
+from classorder import InputError, Order, predict_accuracy, run_study, stress_test, write_report
 from classorder.learners import revisions
 
 FLAGS = ["--dataset", "classes.txt", "--per-phase", 2]
@@ -88,7 +88,7 @@ def test_killed_in_the_search_and_in_the_confirmation_it_ends_the_same(project, 
     Path("calls.txt").unlink()
     # Each child is a fork, so that it need not import everything again.
     script = f"""
-import os, pathlib, classorder.stressing
+import os, pathlib, classorder.api
 for call in (3, 10):
     if not os.fork():
         pathlib.Path("pid.txt").write_text(str(os.getpid()))
@@ -102,7 +102,8 @@ for call in (3, 10):
 """
     subprocess.run([sys.executable, "-c", script], check=True)
     with pytest.raises(InputError, match="its stress test is unfinished"):
-        predict_accuracy("stress", "plan.txt")
+        write_report("stress")
+    assert predict_accuracy("stress", "plan.txt")["check"]["runs"] == 4
     assert json.dumps(stress(runs=5, keep_results=True)) == json.dumps(expected).replace(
         "whole", "stress"
     )
@@ -124,10 +125,8 @@ def test_a_failed_confirmation_exits_with_1_and_no_verdict(project, no_figure, c
 def test_an_edit_repeats_the_runs_unless_they_are_kept(project, no_figure, classorder, caplog):
     def dry_run(*options):
         small = ["--runs", 2, "--confirm", 2, "--dry-run", "--json", *options]
-        [cost] = json.loads(classorder("stress", *FLAGS, *small, "--", *program()).stdout)[
-            "learners"
-        ]
-        return cost["search"] + cost["confirm"], cost["finished"]
+        runs = json.loads(classorder("stress", *FLAGS, *small, "--", *program()).stdout)["runs"]
+        return len(runs), sum(run["finished"] for run in runs)
 
     assert dry_run() == (8, 0) and not calls() and not Path("stress").exists()
     first = stress()

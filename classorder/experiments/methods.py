@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from ..cil.method import Method
 from ..cil.registry import closed_form_name
 from ..errors import InputError, suggest
 from ..learners.command import Command
@@ -14,7 +15,7 @@ from ..training.pretrained.find import PRETRAINED, located
 from .matrices import Matrices
 from .spec import MethodSpec, Study
 
-_MEMORY = {"memory", "memory_per_class"}  # two ways to say one thing
+MEMORY = {"memory", "memory_per_class"}  # two ways to say one thing
 
 
 def make_learner(spec: MethodSpec, study: Study, matrices: Matrices) -> Learner:
@@ -39,9 +40,13 @@ def make_learner(spec: MethodSpec, study: Study, matrices: Matrices) -> Learner:
             **spec.given("config", "set", "python", "env", "timeout", "classifier", "image_size"),
             **study.given("download", "skip_unreadable"),
         )
-    assert spec.method is not None
+    if spec.learner is not None and not _is_method(spec.learner):
+        from ..learners.python import python_learner
+
+        fetching = study.model_dump(include={"download", "skip_unreadable"})
+        return python_learner(spec.learner, dataset=matrices.ref, **fetching)
     # The study's [set] reaches the methods that have the setting, under their own `set`.
-    known = set(_settings_of(spec)) - (_MEMORY if spec.set.keys() & _MEMORY else set())
+    known = set(_settings_of(spec)) - (MEMORY if spec.set.keys() & MEMORY else set())
     common = {key: value for key, value in study.set.items() if key in known}
     settings, is_trained = common | spec.set, closed_form_name(spec.method) is None
     if spec.backbone and "network" not in spec.set:
@@ -52,7 +57,7 @@ def make_learner(spec: MethodSpec, study: Study, matrices: Matrices) -> Learner:
     if spec.distances is not None:
         distances = matrices.find(spec.distances) or matrices.stand_in()
     return method_learner(
-        method=spec.method,
+        method=spec.method or spec.learner,
         backbone=spec.backbone and located(spec.backbone, study.folder),
         dataset=matrices.ref,
         recipe=spec.recipe or (study.recipe if is_trained else None),
@@ -69,7 +74,13 @@ def check_common_settings(study: Study) -> None:
         raise InputError(f"[set]: none of the methods has a setting {key!r}.{suggest(key, known)}")
 
 
+def _is_method(given: object) -> bool:
+    return isinstance(given, type) and issubclass(given, Method)
+
+
 def _settings_of(spec: MethodSpec) -> Collection[str]:
+    if _is_method(spec.learner):
+        return list(spec.learner.recipe_type.model_fields)
     if spec.method is None:
         return ()
     if closed_form_name(spec.method):

@@ -9,10 +9,10 @@ import pytest
 
 from classorder import InputError, Order, run_order, run_study, score_order
 from classorder.distances.matrix import DistanceMatrix
-from classorder.files import locked
+from classorder.experiments.study_orders import protocol_label
+from classorder.experiments.task import StoredTask
+from classorder.files import held
 from classorder.learners import rehearsal
-from classorder.runs.job import Job
-from classorder.studies.orders import protocol_label
 from classorder.training import fit
 
 SEARCHED = '[{ solver = "greedy", embeddings = "toy.npz" }]'
@@ -21,8 +21,10 @@ SEARCHED = '[{ solver = "greedy", embeddings = "toy.npz" }]'
 @pytest.fixture
 def trained(monkeypatch):
     """The titles of the runs that were started."""
-    titles, run = [], Job.run
-    monkeypatch.setattr(Job, "run", lambda task, on: titles.append(task.title) or run(task, on))
+    titles, run = [], StoredTask.run
+    monkeypatch.setattr(
+        StoredTask, "run", lambda task, *a: titles.append(task.title) or run(task, *a)
+    )
     return titles
 
 
@@ -115,11 +117,11 @@ def test_a_failed_run_is_listed_and_tried_again(write_study, classorder, trained
 
 def test_a_recipe_edited_during_a_study_fails_the_run(write_study, monkeypatch):
     Path("mine.toml").write_text("epochs = 1")
-    run = Job.run
+    run = StoredTask.run
     edit = Path("mine.toml").write_text
-    monkeypatch.setattr(Job, "run", lambda task, on: edit("epochs = 2") and run(task, on))
+    monkeypatch.setattr(StoredTask, "run", lambda *given: edit("epochs = 2") and run(*given))
     frame = run_study(write_study(recipe='"mine.toml"', set=None, draws=1))
-    assert "not what the study saw" in frame["error"][0]
+    assert "not what the plan saw" in frame["error"][0]
     assert frame["final_accuracy"].isna().all()
 
 
@@ -270,7 +272,7 @@ def test_conflicting_options_are_named(write_study, classorder):
 def test_a_folder_in_other_use_is_refused(write_study):
     with pytest.raises(InputError, match="holds other files"):
         run_study(write_study(), out=".")
-    with locked(Path("toy")), pytest.raises(InputError, match="is running in it"):
+    with held(Path("toy")), pytest.raises(InputError, match="is running in it"):
         run_study(write_study())
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from classorder import InputError, run_study
-from classorder.runs.job import Job
+from classorder.experiments.task import StoredTask
 
 SEARCHED = '[{ solver = "greedy", embeddings = "toy.npz" }]'
 
@@ -48,22 +48,21 @@ def test_a_newer_releases_file_is_refused_and_left(write_study):
 
 def test_a_plan_does_not_blank_a_trained_study(write_study):
     run_study(write_study())
-    before = Path("toy/results.csv").read_bytes()
-    with pytest.raises(InputError, match="--plan would blank"):
-        run_study(write_study(), plan=True)
-    assert Path("toy/results.csv").read_bytes() == before
+    before = pd.read_csv("toy/results.csv")
+    assert run_study(write_study(), plan=True).attrs["done"]
+    pd.testing.assert_frame_equal(pd.read_csv("toy/results.csv")[before.columns], before)
 
 
 def test_a_full_disk_stops_the_study_and_it_resumes(write_study, classorder, monkeypatch):
     study = write_study(draws=3)
-    expected, started, run = run_study(study, out="roomy"), [], Job.run
+    expected, started, run = run_study(study, out="roomy"), [], StoredTask.run
 
     def sync(_):
         if len(started) > 1:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as full:
-        full.setattr(Job, "run", lambda job, device: started.append(job) or run(job, device))
+        full.setattr(StoredTask, "run", lambda *given: started.append(1) or run(*given))
         full.setattr(os, "fsync", sync)
         assert "Free some space" in classorder("study", study, exit_code=2).stderr
     assert len(started) == 2

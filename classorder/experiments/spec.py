@@ -114,7 +114,7 @@ class _Table(BaseModel):
 
 def _require_one_kind(table: _Table, keys_of: Mapping[str, tuple[str, ...]], says: str) -> None:
     if not (kinds := [kind for kind, value in table.given(*keys_of).items() if value is not None]):
-        *others, last = keys_of
+        *others, last = (kind for kind in keys_of if kind != "learner")  # a file cannot hold one
         raise ValueError(f"needs one of {', '.join(others)} and {last}, to say {says}.")
     if strays := table.model_fields_set - {"label", *keys_of[kinds[0]]}:
         raise ValueError(f"{kinds[0]} cannot go with {min(strays)}. Leave one of them out.")
@@ -235,6 +235,7 @@ class OrderSpec(MatrixSpec):
 
 _KEYS_OF_LEARNER = {
     "method": ("method", "recipe", "set", "distances", "backbone"),
+    "learner": ("learner",),
     "command": ("command", "code", "cwd", "env", "timeout"),
     "framework": (
         *("framework", "path", "config", "args", "set", "python", "env", "timeout"),
@@ -248,6 +249,7 @@ class MethodSpec(_Table):
 
     label: Label | None = None
     method: Text | None = None
+    learner: Any = None  # in Python: a function, an estimator or a Method class
     recipe: RecipeName | None = None
     set: dict[str, Any] = {}
     distances: MatrixSpec | None = None  # for adaptive distillation
@@ -352,8 +354,7 @@ class Study(Protocol):
         return [protocol.options for protocol in self.protocols or [self]]
 
 
-def read_study(path: PathLike, root: PathLike | None = None) -> Study:
-    """`root` replaces the file's own."""
+def read_study(path: PathLike) -> Study:
     content = read_toml(path)
     check_header(path, content, "study")
     content = {key: value for key, value in content.items() if key not in header("study")}
@@ -366,8 +367,7 @@ def read_study(path: PathLike, root: PathLike | None = None) -> Study:
         ):
             for key in {"dataset", "methods", "orders", "protocols", "draws", "seeds"} & set(table):
                 raise InputError(f"{path}: {key} is inside [{name}]. Move it above that line.")
-    study = study_of(content, Path(path).parent, path)
-    return study.model_copy(update={"root": str(Path(root).resolve())}) if root else study
+    return study_of(content, Path(path).parent, path)
 
 
 def study_of(content: Mapping[str, Any], folder: Path, source: object) -> Study:

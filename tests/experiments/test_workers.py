@@ -2,14 +2,15 @@
 
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pandas as pd
 import pytest
-import torch
+from simulated_cuda import simulated_cards
 
 from classorder import run_study
-from classorder.runs import queue
+from classorder.experiments.devices import own_device
 
 METHODS = '["own_methods:Fragile", "wa", "post-scaling"]'
 
@@ -40,8 +41,8 @@ def test_dask_gives_the_same_numbers_though_a_worker_dies_or_the_code_is_edited(
         try:
             cluster.wait_for_workers(2, timeout=120)
             found = run_study(study, scheduler=cluster.scheduler_address, device="cpu")
-            assert {process.poll() for process in processes} == {None, 9}
-            # The worker that is left has the old code in memory.
+            assert not Path("die-1").exists()
+            processes[0].kill()
             with Path("own_methods.py").open("a") as file:
                 file.write("Fragile.predict = lambda self, inputs: -self.logits(inputs)\n")
             edited = run_study(study, scheduler=cluster.scheduler_address, device="cpu")
@@ -54,8 +55,8 @@ def test_dask_gives_the_same_numbers_though_a_worker_dies_or_the_code_is_edited(
     assert edited["final_accuracy"][0] < found["final_accuracy"][0]
 
 
-def test_workers_take_the_gpus_in_turn(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    assert queue.worker_devices("auto", 4) == ["cuda:0", "cuda:1", "cuda:0", "cuda:1"]
-    assert queue.worker_devices("cuda:1", 2) == ["cuda:1", "cuda:1"]
+def test_the_processes_of_one_machine_take_its_cards_in_turn(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with simulated_cards():
+        assert [own_device("auto") for _ in range(3)] == ["cuda:0", "cuda:1", "cuda:0"]
+        assert own_device("cuda:1") == own_device("cuda:1") == "cuda:1"

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from classorder.api import plan_study
 from classorder.cil.registry import find_method, method_recipe
-from classorder.studies.matrices import Matrices
-from classorder.studies.plan import StudyPlan
+from classorder.experiments.matrices import Matrices
 
 PAPERS = Path(__file__).parents[2] / "benchmarks" / "papers"
 FILES = sorted(PAPERS.glob("*.toml"))
@@ -16,7 +16,7 @@ FILES = sorted(PAPERS.glob("*.toml"))
 @pytest.fixture
 def plan_of(monkeypatch, tmp_path):
     monkeypatch.setattr(Matrices, "_data", SimpleNamespace(fingerprint="not here", flip=True))
-    return lambda path: StudyPlan(path, out=tmp_path, root=None, device="cpu", trains=False)
+    return lambda path: plan_study(study=path, out=tmp_path, plan=True, draws=None, seeds=None)
 
 
 def test_every_table_has_a_study():

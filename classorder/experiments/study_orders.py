@@ -21,11 +21,12 @@ from .spec import MATRIX_KEYS, SEARCH_KEYS, OrderSpec, Study
 
 
 @dataclass(frozen=True)
-class StudyOrder:
+class LabelledOrder:
     family: str
     label: str
     order: Order
     stand_in: bool = False  # the right sizes only: the real order waits for its distances
+    given_file: str | None = None
 
     @property
     def protocol(self) -> str:
@@ -33,7 +34,8 @@ class StudyOrder:
 
     @property
     def file(self) -> str:
-        return f"orders/{slug(self.protocol)}/{slug(self.label)}.json"
+        """In the experiment's folder."""
+        return self.given_file or f"orders/{slug(self.protocol)}/{slug(self.label)}.json"
 
 
 def protocol_label(sizes: Sequence[int]) -> str:
@@ -44,8 +46,8 @@ def protocol_label(sizes: Sequence[int]) -> str:
     )
 
 
-def study_orders(study: Study, matrices: Matrices) -> list[StudyOrder]:
-    made: list[StudyOrder] = []
+def study_orders(study: Study, matrices: Matrices) -> list[LabelledOrder]:
+    made: list[LabelledOrder] = []
     for spec in study.orders:
         try:
             if spec.file:
@@ -72,7 +74,7 @@ def study_orders(study: Study, matrices: Matrices) -> list[StudyOrder]:
 
 def _drawn(
     spec: OrderSpec, family: str, phases: dict[str, Any], draws: int, matrices: Matrices
-) -> list[StudyOrder]:
+) -> list[LabelledOrder]:
     """Draw k is that of `classorder order --count`. A fixed or optimised order counts once."""
     if family in FIXED and (stray := spec.given("draws", "seed")):
         raise InputError(f"{family} is one fixed order, so {min(stray)} has no effect. Remove it.")
@@ -94,10 +96,10 @@ def _drawn(
         )
     if stray := spec.given(*MATRIX_KEYS):
         raise InputError(f"{family} uses no distances here, so put {min(stray)} under scores.")
-    return [StudyOrder(spec.name, *pair) for pair in zip(labels, draw(family), strict=True)]
+    return [LabelledOrder(spec.name, *pair) for pair in zip(labels, draw(family), strict=True)]
 
 
-def _searched(spec: OrderSpec, phases: dict[str, Any], matrices: Matrices) -> list[StudyOrder]:
+def _searched(spec: OrderSpec, phases: dict[str, Any], matrices: Matrices) -> list[LabelledOrder]:
     options = spec.model_dump(include={*SEARCH_KEYS, "seed"})
     rules = matrices.study.constraints
     # These two refuse what the search would, before a proxy is trained for it.
@@ -119,7 +121,7 @@ def _from_matrix(
     options: object,
     make: Callable[[DistanceMatrix], list[Order]],
     matrices: Matrices,
-) -> list[StudyOrder]:
+) -> list[LabelledOrder]:
     """Orders that take a search. They are kept, so a resumed study has the same ones."""
     orders = None
     if (matrix := matrices.find(spec)) is not None:
@@ -134,7 +136,7 @@ def _from_matrix(
             for order, path in zip(orders, paths, strict=True):
                 order.save(path)
     return [
-        StudyOrder(spec.name, label, order, stand_in=orders is None)
+        LabelledOrder(spec.name, label, order, stand_in=orders is None)
         for label, order in zip(labels, orders or stand_ins, strict=True)
     ]
 
@@ -145,7 +147,7 @@ def _numbered(name: str, count: int) -> list[str]:
 
 def _from_files(
     spec: OrderSpec, files: Sequence[str], study: Study, matrices: Matrices
-) -> list[StudyOrder]:
+) -> list[LabelledOrder]:
     """A flat list is cut by each protocol. A file with phases runs under the one that it fits."""
     made = []
     for label, file in zip(_numbered(spec.name, len(files)), files, strict=True):
@@ -158,7 +160,7 @@ def _from_files(
             else:
                 if study.constraints and (broken := study.constraints.broken_by(order)):
                     raise InputError(f"{file}: breaks the constraints: {'; '.join(broken[:3])}.")
-                made.append(StudyOrder(spec.name, label, order))
+                made.append(LabelledOrder(spec.name, label, order))
         if len(misfits) == len(study.phase_options):
             raise misfits[0]
         if misfits and matrices.may_compute:

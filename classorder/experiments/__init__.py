@@ -1,0 +1,1 @@
+"""Studies and stress tests: one plan, folder, journal and queue of tasks."""

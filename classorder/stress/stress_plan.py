@@ -1,0 +1,298 @@
+"""A stress test as a plan: for each learner, the rounds of a search and then a confirmation."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from ..distances.matrix import DistanceMatrix
+from ..errors import DiskFullError, InputError, some, unknown
+from ..experiments.folder import Contents, Row
+from ..experiments.matrices import CACHE, content_key, slug
+from ..experiments.methods import check_common_settings, make_learner
+from ..experiments.plan import Batches, Plan
+from ..experiments.request import Request, listed
+from ..experiments.spec import MatrixSpec, MethodSpec
+from ..experiments.study_orders import LabelledOrder
+from ..files import PathLike, set_aside
+from ..hashing import digest
+from ..learners.claim import is_cut_off
+from ..learners.learner import Learner, Trial
+from ..learners.outcome import MEASURES
+from ..orders.order import Order
+from ..orders.phases import PhaseOptions, cut, describe_sizes
+from ..progress import log, quietly
+from ..results.record import STRESS_RECORD
+from ..results.rows import plain_label
+from .exact.search import exact_search
+from .finding import Finding, Group
+from .procedure import Budget, Procedure
+from .question import Question
+from .record import FittedRun, StressRecord, Tested
+from .runner import Run, Subject, tasks_of
+from .search import SearchFailed
+from .summary import summary_of
+
+_OUR_LABELS = re.compile(r"(worst|best|random)(-.*)?", re.IGNORECASE)
+
+
+class StressPlan(Plan):
+    kind = "stress test"
+
+    def __init__(self, request: Request, measure: str, budget: Budget) -> None:
+        if measure not in MEASURES:
+            raise unknown("measure", measure, MEASURES)
+        if request.command is not None and request.method is not None:
+            raise InputError("--method cannot go with a command, which is the learner.")
+        super().__init__(request, Path(request.out or "stress"))
+        self.budget, self.shown_measure = budget, measure
+        self.findings: dict[str, Finding] = {}  # by label, as each learner ends
+        self.failures: dict[str, str] = {}  # of the learners that have no finding
+        study, manifest = self.study, self.matrices.manifest
+        check_common_settings(study)
+        phases = PhaseOptions(request.per_phase, request.base, request.phases)
+        if not phases.given:
+            if len(study.phase_options) > 1:
+                raise InputError(
+                    f"The study has {len(study.protocols)} protocols, and a stress test takes one. "
+                    "Choose it with --per-phase or --phases."
+                )
+            phases = PhaseOptions(**study.phase_options[0])
+        given = self._read_orders(listed(request.orders), phases)
+        sizes = phases.sizes(len(manifest.classes), manifest.protocol)
+        if given and not phases.given:
+            sizes = given[0][1].sizes
+        rules, gain = study.constraints or None, self.baseline is not None
+        self.question = Question(self.matrices.ref, manifest.classes, sizes, measure, rules, gain)
+        allowed = self.question.space.listed
+        if len(sizes) == 1 or (allowed is not None and len(allowed) == 1):
+            cause = "The constraints allow" if len(sizes) > 1 else "One phase allows"
+            raise InputError(f"{cause} only one order, so there is nothing to search.")
+        self.given = self._labelled(given)
+        for spec in [*self.tested, *filter(None, [self.baseline])]:
+            self._check(spec)
+
+    def streams(self) -> list[Batches]:
+        if is_cut_off(self.folder / STRESS_RECORD):
+            set_aside(self.folder / STRESS_RECORD)
+        self._record = StressRecord.find(self.folder) or StressRecord()
+        self._record.learners = []
+        self._procedures = [self._procedure(spec, self._record) for spec in self.tested]
+        return list(map(self._stream, self._procedures))
+
+    def contents(self) -> Contents:
+        self._record.save(self.folder)
+        rows = {}  # learners share their baseline's runs on the shuffles
+        for finding in self.ended:
+            for group in finding.groups:
+                for index, run in enumerate(group.runs):
+                    order = self._labelled_order(finding, group, index)
+                    for task in run.tasks:
+                        row = Row(task.method, order, run.trial.seed, task)
+                        rows[row.method, order.label, row.seed] = row
+        confirmed = [finding.confirmed for finding in self.ended]
+        return Contents(self.matrices.manifest, list(rows.values()), confirmed=confirmed)
+
+    def forecast(self) -> list[Row]:
+        """Up to its first unfinished round, a search is known. Later ones depend on its results."""
+        record, rows = StressRecord.find(self.folder) or StressRecord(), []
+        for procedure in (self._procedure(spec, record) for spec in self.tested):
+            known: list[Run] = []
+            with quietly(), suppress(SearchFailed):
+                for batch in [] if procedure.exact_search_is_ahead else procedure.batches():
+                    known += batch
+                    if not all(run.finished for run in batch):
+                        break
+            self.journal.announce(tasks_of(known), in_rounds=True)
+            later = procedure.find(Trial(self.question.shuffle(0), 0), "", False)
+            search, confirm = procedure.planned
+            for number, run in enumerate(known + [later] * (search + confirm - len(known))):
+                step = "search" if number < search else "confirmation"
+                order = LabelledOrder(step, step, run.trial.order)
+                rows += [Row(t.method, order, run.trial.seed, t, run is later) for t in run.tasks]
+        return rows
+
+    @property
+    def total(self) -> int:
+        return sum(sum(one.planned) * len(one.subject.learners) for one in self._procedures)
+
+    @property
+    def ended(self) -> list[Finding]:
+        return [self.findings[spec.name] for spec in self.tested if spec.name in self.findings]
+
+    def summary(self) -> dict[str, Any]:
+        """What --json prints. A learner that has not ended has no verdict."""
+        learners: dict[str, dict[str, Any]] = {}
+        for label in (spec.name for spec in self.tested):
+            if finding := self.findings.get(label):
+                learners[label] = summary_of(finding, partial(self.path, finding))
+            else:
+                failed = {"failed": [self.failures[label]]} if label in self.failures else {}
+                learners[label] = {"verdict": None, **failed}
+        return {"learners": learners} if len(learners) > 1 else learners.popitem()[1]
+
+    def path(self, finding: Finding, group: Group) -> str:
+        return str(self.out / self._labelled_order(finding, group, 0).file)
+
+    def _procedure(self, spec: MethodSpec, record: StressRecord) -> Procedure:
+        learner, base = self._learner(spec), self._learner(self.baseline) if self.baseline else None
+        subject = Subject(spec.name, learner, self.baseline.name if self.baseline else None, base)
+
+        def find(trial: Trial, order: str, shuffle: bool) -> Run:
+            tasks = [self.journal.task(*one, trial, order) for one in subject.learners.items()]
+            return Run(trial, shuffle, tasks)
+
+        return Procedure(
+            self.question,
+            subject,
+            find,
+            self.budget,
+            record,
+            given=self.given,
+            similarity=lambda: self.similarity,
+            exact=exact_search(self.question, learner, base, self.device),
+        )
+
+    def _stream(self, procedure: Procedure) -> Batches:
+        """A learner that fails does not stop the others."""
+        subject, measure = procedure.subject, self.question.measure
+        tested = Tested(method=subject.label, baseline=subject.baseline_label, measure=measure)
+        self._record.learners.append(tested)
+        try:
+            for batch in procedure.batches():
+                searching = batch[0].trial.split == "val"
+                tested.fitted += _fitted(batch) if searching else []
+                yield tasks_of(batch)
+                for task in tasks_of(batch):
+                    if task.outcome and getattr(task.outcome, measure) is None:
+                        raise InputError(
+                            f"--measure {measure} needs each class's accuracy, and {task.method} "
+                            f"gave none in {task.folder}. Write per_class in its result, or choose "
+                            "another measure."
+                        )
+            finding = self.findings[subject.label] = procedure.finding()
+        except InputError as error:
+            is_the_users = len(self.tested) == 1 and not isinstance(error, SearchFailed)
+            if is_the_users or isinstance(error, DiskFullError):
+                raise
+            self.failures[subject.label] = str(error)
+            return
+        if finding.verdict:
+            tested.fitted, tested.shuffles = map(_fitted, finding.runs_for_the_model)
+        if (distances := finding.searched.distances) is not None:
+            tested.distances = f"{CACHE}/similarity-{content_key(distances)}.npz"
+            distances.save(self.folder / tested.distances)
+
+    def _labelled_order(self, finding: Finding, group: Group, index: int) -> LabelledOrder:
+        order, label, subject = group.runs[index].trial.order, group.label, finding.subject
+        if group.family == "random":
+            label, file = f"{label}-{index}", f"orders/random-{index}.json"
+        elif group.family == "given":
+            file = f"orders/{slug(label)}-{order.id}.json"
+        else:
+            origin = {"stress": group.family, "method": subject.label}
+            origin |= {"measure": self.question.measure}
+            origin |= {"baseline": subject.baseline_label} if subject.baseline_label else {}
+            order, file = self.question.order(order.phases, **origin), f"{group.family}.json"
+            if len(self.tested) > 1:
+                own = subject.label
+                name = own if slug(own) == own.casefold() else f"{slug(own)}-{digest(own)[:8]}"
+                label, file = f"{label}-{own}", f"learners/{name}/{file}"
+        return LabelledOrder(group.family, label, order, given_file=file)
+
+    @cached_property
+    def similarity(self) -> DistanceMatrix | None:
+        """For a learner that gives only curves: the study's matrix, a proxy's, or WordNet's."""
+        if self.study.scores:
+            return self.matrices.find(self.study.scores[0])
+        for spec in (MatrixSpec(), MatrixSpec(metric="wu-palmer")):
+            try:
+                return self.matrices.find(spec)
+            except DiskFullError:
+                raise
+            except InputError as error:  # the samples, or a hierarchy, are not at hand
+                log.info("The model goes without %s distances. %s", spec.matrix_name, error)
+        log.warning(
+            "The learner gives only a curve, and nothing tells which classes are alike, so the "
+            "search knows little. Write per_class in its result, or give --root."
+        )
+        return None
+
+    def _learner(self, spec: MethodSpec) -> Learner:
+        return make_learner(spec, self.study, self.matrices)
+
+    def _check(self, spec: MethodSpec) -> None:
+        try:
+            learner = self._learner(spec)
+            for split in ("val", "test"):
+                learner.identity(Trial(self.question.shuffle(0), 0, split))
+        except InputError as error:
+            raise InputError(f"{spec.name}: {error}") from error
+        learner.describe(spec.name)
+        if not learner.has_val:
+            log.warning("%s has no {split}, so it is searched on its test accuracy.", spec.name)
+
+    def _read_orders(
+        self, orders: Sequence[PathLike | Order], phases: PhaseOptions
+    ) -> list[tuple[str, Order]]:
+        """Each with its name. A study may hold files for its other protocols, which are skipped."""
+        found = []
+
+        def load(path: PathLike, entries: str | None = None) -> Order:
+            if Path(path).resolve().is_relative_to(self.folder):
+                raise InputError(
+                    f"{path}: is inside --out, where it may be replaced. Copy it elsewhere."
+                )
+            return Order.load(path, dataset=self.matrices.ref, entries=entries, **vars(phases))
+
+        for spec in self.study.orders:
+            for number, file in enumerate(spec.file or []):
+                name = f"{spec.name}-{number}" if len(spec.file or []) > 1 else spec.name
+                try:
+                    found.append((name, load(file, spec.entries)))
+                except InputError as error:
+                    if len(self.study.protocols) < 2:
+                        raise
+                    log.warning("The order %s is left out. %s", name, error)
+        for order in orders:
+            if isinstance(order, Order):
+                names = [
+                    self.matrices.manifest.classes[label] for label in order.ids(self.matrices.ref)
+                ]
+                found.append(("given", Order(cut(names, order.sizes), None, order.origin)))
+            else:
+                found.append((plain_label(Path(order).stem), load(order)))
+        return found
+
+    def _labelled(self, given: list[tuple[str, Order]]) -> dict[str, Order]:
+        question, labelled = self.question, dict[str, Order]()
+        for name, order in given:
+            if absent := sorted(set(question.classes) - set(order.classes)):
+                raise InputError(
+                    f"The order {name} lacks {some(absent)}. It must hold every class of --dataset."
+                )
+            if order.sizes != question.sizes:
+                raise InputError(
+                    f"The order {name} has {describe_sizes(order.sizes)}, and the stress test has "
+                    f"{describe_sizes(question.sizes)}. Give orders with the same phase sizes."
+                )
+            if question.constraints and (broken := question.constraints.broken_by(order)):
+                log.warning("The order %s breaks the constraints: %s", name, "; ".join(broken))
+            if same := [label for label, other in labelled.items() if other.id == order.id]:
+                log.warning("The order %s is the same as %s, and is confirmed once.", name, same[0])
+                continue
+            label = name = f"given {name}" if _OUR_LABELS.fullmatch(name) else name
+            number = 1
+            while label.casefold() in map(str.casefold, labelled):
+                label = f"{name} ({(number := number + 1)})"
+            labelled[label] = Order(order.phases, question.dataset, order.origin)
+        return labelled
+
+
+def _fitted(runs: Sequence[Run]) -> list[FittedRun]:
+    return [
+        FittedRun(folders=[f"runs/{task.name}" for task in run.tasks], shuffle=run.shuffle)
+        for run in runs
+    ]

@@ -1,1 +1,0 @@
-"""The study file, its plan and its folder."""
