@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from ..datasets.dataset import Dataset, Split
+from ..datasets.duplicates import require_new_samples
 from ..datasets.names import match_names
 from ..errors import InputError, some
 from ..orders.order import Order
@@ -14,6 +15,7 @@ from ..training.recipe import Recipe
 
 class Curriculum:
     def __init__(self, order: Order, data: Dataset, shots: int | None) -> None:
+        require_new_samples(data)
         self.data, self.sizes = data, order.sizes
         self.shape = tuple(data.train.inputs.shape[1:])
         matched = iter(match_names(order.classes, data.classes, f"The order, on {data.ref.name}"))

@@ -9,6 +9,7 @@ from ..orders.phases import describe_sizes
 from ..stress.finding import Finding
 from ..stress.insight import Insight, insight_into
 from . import stress_words as words
+from .cautions import duplicates
 from .page import Picture, render
 from .stress_figure import stress_figure
 from .stress_tables import confirmed_table, group_name, search_table, why_tables
@@ -58,10 +59,11 @@ def _chapter(finding: Finding, manifest: Manifest) -> _Chapter:
             "The tables come from a model of this learner, on which no confirmed figure depends. "
             + words.model_check(explained)
         )
+    outcomes = [part.outcome for part in finding.parts if part.outcome]
     return _Chapter(
         label=finding.subject.label,
         headline=words.headline(finding),
-        cautions=words.cautions(finding),
+        cautions=[*words.cautions(finding), *duplicates(outcomes)],
         method=words.method(finding),
         orders={group_name(group): group.order.phases for group in chosen},
         search=search_table(finding),

@@ -326,7 +326,8 @@ def test_a_trained_network_brings_its_own_normalisation_and_size(images, timm_fo
 
 
 def test_large_images_are_decoded_at_the_size_of_the_network(images):
-    np.savez("large.npz", images=np.zeros((10, 100, 100, 3), np.uint8), labels=["a", "b"] * 5)
+    noise = np.random.default_rng(0).integers(256, size=(10, 100, 100, 3), dtype=np.uint8)
+    np.savez("large.npz", images=noise, labels=["a", "b"] * 5)
     values, side = followed("resnet18", dataset="large.npz")
     assert (side, values.image_size, values.input_size) == (224, 224, None)
     # Release 0.1 decoded them at 64, and its run is found by that.

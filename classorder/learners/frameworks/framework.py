@@ -13,6 +13,7 @@ from typing import Any
 
 from ...datasets.catalog import load_manifest
 from ...datasets.dataset import Dataset, SplitName
+from ...datasets.duplicates import require_new_samples
 from ...datasets.load import load_dataset
 from ...datasets.names import match_names
 from ...datasets.reference import DatasetRef
@@ -162,7 +163,8 @@ class Framework(Learner):
             Predictions(order.classes, arrays["labels"], arrays["predicted"]).save(folder)
             file.unlink()
         recording.end()
-        outcome.model_copy(update={"seconds": round(time.monotonic() - started, 3)}).save(folder)
+        seconds, copies = round(time.monotonic() - started, 3), self._split(trial.split).duplicates
+        outcome.model_copy(update={"seconds": seconds, "duplicates": copies}).save(folder)
 
     def _launch(self, out: Path, env: Mapping[str, str]) -> None:
         module, output = f"{PACKAGE}.{self._known.launcher}", out.with_name("output.txt")
@@ -276,7 +278,9 @@ class Framework(Learner):
         return load_dataset(self._data, split="val")
 
     def _split(self, split: SplitName) -> Dataset:
-        return self._val if split == "val" else self._data
+        data = self._val if split == "val" else self._data
+        require_new_samples(data)
+        return data
 
     def _load(self, side: int | None) -> Dataset:
         return load_dataset(

@@ -127,6 +127,7 @@ class Frozen(Learner):
             average_accuracy=fmean(phase.accuracy for phase in results),
             forgetting=forgetting([phase.phase_accuracies for phase in results]),
             confusion=guesses[-1].confusion(curriculum.classes),
+            duplicates=curriculum.data.duplicates,
         ).save(folder / "result.json")
 
     def curriculum(self, order: Order, split: SplitName = "test") -> Curriculum:
