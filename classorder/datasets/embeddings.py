@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import InputError
 from ..files import PathLike, existing_file, header, write_npz
 from ..limits import check_dimensions
-from ..progress import log, warn_once
+from ..progress import log
 from .dataset import Dataset, Split
 from .decoding import require_every_class
 from .duplicates import count_copies, noticed
@@ -87,10 +87,11 @@ def as_dataset(
     with np.errstate(over="ignore"):
         features = features.astype(precision, copy=False)
     if for_training and file.saw_labels:
-        warn_once(
+        raise InputError(
             f"{file.path}: these embeddings come from a network that was trained on the labels of "
-            "all classes at once, so incremental accuracy on them is too high. Use them for "
-            "distances; for learning, use --backbone or a rotation or pretrained proxy."
+            "all classes at once, so incremental accuracy on them is too high. For distances, "
+            "give them as --embeddings; for learning, use --backbone or a rotation or pretrained "
+            "proxy."
         )
 
     fixed_split = FixedSplit()

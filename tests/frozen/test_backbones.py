@@ -1,5 +1,6 @@
 import json
 import shutil
+from contextlib import nullcontext
 from itertools import product
 from pathlib import Path
 
@@ -424,12 +425,11 @@ def test_a_backbone_that_makes_no_sense_is_refused(images, options, message):
         run(**options)
 
 
-@pytest.mark.parametrize(("proxy", "warns"), [("supervised", True), ("rotation", False)])
-def test_embeddings_that_saw_every_label_say_so(images, classorder, caplog, proxy, warns):
+@pytest.mark.parametrize(("proxy", "leaks"), [("supervised", True), ("rotation", False)])
+def test_embeddings_that_saw_every_label_are_refused(images, classorder, proxy, leaks):
     line = f"features --dataset images.json --proxy {proxy} --epochs 1 --save-embeddings e.npz"
     classorder(*line.split())
-    assert json.loads(str(np.load("e.npz")["meta"]))["origin"]["saw_labels"] == warns
+    assert json.loads(str(np.load("e.npz")["meta"]))["origin"]["saw_labels"] == leaks
     for method, settings in ("ncm", {}), ("wa", {"epochs": 1}):
-        shutil.copy("e.npz", f"{method}.npz")
-        run(method=method, dataset=f"{method}.npz", settings=settings)
-        assert (f"{method}.npz: these embeddings" in caplog.text) == warns
+        with pytest.raises(InputError, match="all classes at once") if leaks else nullcontext():
+            run(method=method, dataset="e.npz", settings=settings)
