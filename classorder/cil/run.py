@@ -1,6 +1,6 @@
 """The phase runner."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -81,8 +81,16 @@ class Run:
         novelty = None if distances is None else novelties(order, distances)
         return cls(kind, values, curriculum, novelty, int(seed), target, acceleration)
 
-    def execute(self, out: Path, shared: Path | None = None) -> RunResult:
-        """Train the phases that `out` lacks. The caller has seen to it that they are this run's."""
+    def execute(
+        self,
+        out: Path,
+        shared: Path | None = None,
+        keep: Callable[[torch.Tensor, list[torch.Tensor]], None] | None = None,
+    ) -> RunResult:
+        """Train the phases that `out` lacks. The caller has seen to it that they are this run's.
+
+        `keep` gets the test images' labels, and each phase's guesses for those of seen classes.
+        """
         folder, count = RunFolder(out), len(self.curriculum.phases)
         # Another author's loss may depend on anything, so it is never taken for a known one.
         shared = shared if is_builtin(self.kind) else None
@@ -96,7 +104,10 @@ class Run:
         for number in range(done + 1, count + 1):
             with seeded(self.device, self.seed, number):
                 self._run_phase(number, folder, shared, *feeds)
-        result = self._result(read_tensors(folder.checkpoint(count), "checkpoint"))
+        last = read_tensors(folder.checkpoint(count), "checkpoint")
+        if keep and len(last.get("guesses", [])) == count:  # older checkpoints have none
+            keep(feeds[1].labels.cpu(), last["guesses"])
+        result = self._result(last)
         result.save(folder.result)
         return result
 
@@ -151,6 +162,7 @@ class Run:
         checkpoint = {
             "method": save_method(method),
             "results": [*last.get("results", []), result.model_dump(mode="json")],
+            "guesses": [*last.get("guesses", []), guesses.best[:, 0].int()],
             "confusion": guesses.confusion(self.curriculum.classes[: phase.seen]),
         }
         write_tensors(folder.checkpoint(number), "checkpoint", checkpoint)

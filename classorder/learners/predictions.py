@@ -21,6 +21,7 @@ class Predictions:
     classes: tuple[str, ...]
     labels: NDArray[np.int64]  # (images,) positions in `classes`
     predicted: NDArray[np.int64]  # (phases, images); UNSEEN until the image's class arrives
+    seeded: bool = False  # another seed gives others, so the images are not all of a run's luck
 
     def save(self, folder: Path) -> None:
         arrays = {
@@ -28,7 +29,7 @@ class Predictions:
             "labels": self.labels.astype(np.int16),
             "predicted": self.predicted.astype(np.int16),
         }
-        write_npz(folder / PREDICTIONS, arrays, header("predictions"))
+        write_npz(folder / PREDICTIONS, arrays, header("predictions") | {"seeded": self.seeded})
 
     @classmethod
     def find(cls, folder: Path) -> Self | None:
@@ -43,4 +44,5 @@ class Predictions:
             tuple(arrays["classes"].tolist()),
             arrays["labels"].astype(np.int64),
             arrays["predicted"].astype(np.int64),
+            bool(meta.get("seeded")),
         )

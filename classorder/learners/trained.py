@@ -5,8 +5,12 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+from torch import Tensor
 
 from ..cil.checkpoints import read_tensors
 from ..cil.folder import RunFolder
@@ -30,6 +34,7 @@ from .defaults import IDLE, changed_settings, released_values, users_settings
 from .identity import Basis, Identity, Released
 from .learner import Learner, Trial
 from .method_code import IN_MEMORY, current_method, method_code, read_on_import, released_code
+from .predictions import UNSEEN, Predictions
 from .reads import Input, Recording, changed_inputs
 from .rehearsal import rehearsed_seconds
 from .revisions import USERS, Revision, revisions
@@ -66,13 +71,22 @@ class Trained(Learner):
     def run(self, trial: Trial, folder: Path, device: str, shared: Path | None) -> None:
         with quietly() if self._identities else nullcontext():  # its notices have been given
             run = self.prepare(trial, device)
+
+        def keep(labels: Tensor, guesses: list[Tensor]) -> None:
+            tested = labels[labels >= 0].numpy()
+            predicted = np.full((len(guesses), len(tested)), UNSEEN)
+            seen_by = accumulate(run.curriculum.sizes)
+            for row, seen, guessed in zip(predicted, seen_by, guesses, strict=True):
+                row[tested < seen] = guessed.numpy()
+            Predictions(tuple(run.curriculum.classes), tested, predicted, seeded=True).save(folder)
+
         if is_builtin(self._kind):
-            run.execute(folder, shared)
+            run.execute(folder, shared, keep)
             return
         recording = Recording(folder, self.modules)
         recording.begin(named=map(str, self._own_values), earlier=read_on_import.get(self._kind))
         with recording.of_this_process():
-            run.execute(folder, shared)
+            run.execute(folder, shared, keep)
         recording.end()
 
     def changed_inputs(self, folder: Path, known: dict[Input, str]) -> dict[str, str]:

@@ -125,7 +125,7 @@ def _shares(evidence: Evidence, key: RunKey | None, runs: Runs) -> dict[str, Flo
     """By class, for an order whose runs are one run or alike, and which left its predictions."""
     if key is None or (len(runs.order) > 1 and not are_identical(runs.values)):
         return None
-    if (predictions := Predictions.find(evidence.folders[key])) is None:
+    if (predictions := Predictions.find(evidence.folders[key])) is None or predictions.seeded:
         return None
     shares = image_shares(predictions, evidence.measure)
     if abs(shares.sum() - getattr(evidence.results[key], evidence.measure)) > 0.01:

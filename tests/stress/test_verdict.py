@@ -12,6 +12,9 @@ import pytest
 from scipy import stats
 
 from classorder import stress_test, write_report
+from classorder.learners.outcome import Outcome
+from classorder.learners.predictions import Predictions
+from classorder.results.plans import image_shares
 
 STORED = Path(__file__).parents[1] / "fixtures" / "stress-v1"
 # Its accuracy is a formula of `ease` (from -2 to 2, by its first two classes), `luck` (of the
@@ -86,8 +89,14 @@ def test_the_page_and_the_paper_say_what_the_interval_does():
     assert not claims_that_it_matters(text + Path("s1/report.html").read_text())
 
 
-def test_a_learner_with_seeds_and_predictions_has_the_luck_of_both():
-    spread = on_noise(0, 10, method="ranpac", settings={"width": 100})["spread"]
+@pytest.mark.parametrize(
+    ("method", "settings"), [("ranpac", {"width": 100}), ("replay", {"epochs": 1, "memory": 60})]
+)
+def test_a_learner_with_seeds_and_predictions_has_the_luck_of_both(method, settings):
+    spread = on_noise(0, 10, method=method, settings=settings, runs=1)["spread"]
+    for folder in Path("s0/runs").iterdir():
+        shares = image_shares(Predictions.find(folder), "average_accuracy")
+        assert shares.sum() == pytest.approx(Outcome.load(folder).average_accuracy)
     values = pd.read_csv("s0/results.csv").groupby("family")["average_accuracy"].apply(list)
     seeds = stats.ttest_ind(values["best"], values["worst"], equal_var=False).confidence_interval()
     assert spread["low"] < seeds.low - 1 and spread["high"] > seeds.high + 1
