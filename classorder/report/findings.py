@@ -7,10 +7,9 @@ from ..results.estimates import ORDERS_FOR_A_CLAIM, Estimate, OverOrders
 from ..results.plans import Difference
 from ..results.statistics import ORDERS_FOR_A_CORRELATION
 from .cautions import cautions
+from .stress_verdict import confirmed
 from .wording import (
     MOST_NAMED,
-    computed_range,
-    confirmed_estimate,
     counted,
     in_words,
     listed,
@@ -29,41 +28,10 @@ def findings(analysis: Analysis, held: set[Pair], against: Sequence[str] = ()) -
     parts = (_order_effect, _even_against_group, _swaps, _scores, cautions)
     return [
         *against,
-        *confirmed(analysis),
+        *confirmed(evidence.confirmed),
         *(text for baseline in analysis.baselines for text in _gains(analysis, baseline, held)),
         *(sentence for part in parts for sentence in part(analysis)),
     ]
-
-
-def confirmed(analysis: Analysis) -> Iterator[str]:
-    """A stress test's own verdicts and numbers."""
-    for found in analysis.evidence.confirmed:
-        measure = found.measure.replace("_", " ")
-        what = f"gain over {found.baseline} in {measure}" if found.baseline else measure
-        if found.verdict is None or found.worst is None or found.spread is None:
-            yield f"A run of the stress test of {found.method} failed, so it has no verdict."
-            continue
-        if found.verdict == "identical":
-            yield f"A stress test found the {what} of {found.method} identical on every order."
-            continue
-        sign = "+" if found.baseline else ""
-        worst = in_words(confirmed_estimate(found, found.worst), sign=sign, level=found.level)
-        spread = in_words(confirmed_estimate(found, found.spread), " points", level=found.level)
-        if ends := found.spread_over_images:
-            spread += f" (95% interval over test images {ends[0]:+z.2f} to {ends[1]:+z.2f})"
-        split = "test" if found.searched_on == "test" else "validation"
-        judged = "the test set" if found.exact else "fresh seeds"
-        verdict = "the order matters" if found.verdict == "matters" else "no effect is shown"
-        yield (
-            f"On the worst order that a search on {split} "
-            f"accuracy found for {found.method}, confirmed on {judged}, its {what} is {worst}. "
-            f"The best order differs by {spread}: {verdict}."
-        )
-        if found.computed:
-            yield (
-                f"Over {found.computed.count:,} shuffles, computed on the test set, it averages "
-                f"{computed_range(found.computed, sign)}."
-            )
 
 
 def _gains(analysis: Analysis, baseline: str, held: set[Pair]) -> Iterator[str]:
@@ -108,7 +76,8 @@ def _gain(analysis: Analysis, method: str, baseline: str, gain: OverOrders) -> s
         verdict += f"ahead of {baseline}" if mean.sign > 0 else f"behind {baseline}"
     return (
         f"{verdict}: {in_words(mean, ' points')}. It wins on {gain.wins} of {orders}; the lowest "
-        f"gain seen is {gain.per_order.min():+z.2f}, on {lowest_order(analysis.evidence, gain)}."
+        f"gain seen on them is {gain.per_order.min():+z.2f}, on "
+        f"{lowest_order(analysis.evidence, gain)}."
     )
 
 

@@ -6,11 +6,12 @@ from ..results.analysis import Analysis, Pair
 from ..results.estimates import OverOrders
 from ..results.record import Confirmed
 from ..results.rows import ACCURACIES
+from .stress_verdict import OVER
 from .table import Bold, Table
-from .wording import NOTHING, computed_range, confirmed_estimate, in_cell, mix
+from .wording import NOTHING, computed_range, confirmed_estimate, counted, in_cell, mix
 
 LABEL = "tab:class-orders"
-OUTDATED, KEPT = "†", "‡"
+OUTDATED, KEPT, FAILED = "†", "‡", "§"
 
 
 def headline_table(analyses: Sequence[Analysis], held: Sequence[set[Pair]]) -> Table:
@@ -64,18 +65,33 @@ def _row(
     flags = ((OUTDATED, evidence.outdated), (KEPT, evidence.kept))
     cells = [method + "".join(f for f, runs in flags if any(key[0] == method for key in runs))]
     best = method == analysis.ranking[0] and is_clear_best(analysis, held)
+    orders = evidence.runs[evidence.runs["family"].isin(evidence.pooled)]["order_id"].nunique()
+
+    def fewer(found: OverOrders | None) -> str:
+        """A cell that is not over all the orders that the table's title counts says so."""
+        count = found.mean.count if found else orders
+        return f" [{counted(count, 'order')}]" * (count < orders)
+
     for measure in measures:
         own = analysis.by_measure.get(measure)
-        text = _level(own.levels.get(method) if own else None)
+        level = own.levels.get(method) if own else None
+        text = _level(level) + fewer(level)
         cells.append(Bold(text) if best and own is analysis else text)
-    per_order = analysis.levels[method].per_order
-    cells.append(f"{per_order.min() if analysis.better > 0 else per_order.max():.2f}")
+    cells.append(f"{_lowest_seen(analysis, method):.2f}")
     for baseline in baselines:
         gain = analysis.gains.get((method, baseline))
-        text = in_cell(gain.mean if gain else None)
+        text = in_cell(gain.mean if gain else None) + fewer(gain)
         ahead = gain and (method, baseline) in held and gain.mean.value > 0
         cells.append(Bold(text) if ahead else text)
     return cells
+
+
+def _lowest_seen(analysis: Analysis, method: str) -> float:
+    """On any order: drawn, chosen or computed. For forgetting, the highest."""
+    values: list[float] = analysis.every[method].order_means.ravel().tolist()
+    if (found := _confirmed(analysis).get(method)) and found.computed and not found.baseline:
+        values += [found.computed.lowest, found.computed.highest]
+    return min(values) if analysis.better > 0 else max(values)
 
 
 def _level(level: OverOrders | None) -> str:
@@ -93,7 +109,8 @@ def _confirmed(analysis: Analysis) -> dict[str, Confirmed]:
 def _worst(found: Confirmed | None) -> str:
     if found is None or found.verdict is None or found.worst is None:
         return NOTHING
-    return in_cell(confirmed_estimate(found, found.worst), "+" if found.baseline else "")
+    value = confirmed_estimate(found.lowest.value if found.lowest else found.worst)
+    return in_cell(value, "+" if found.baseline else "") + FAILED * bool(found.lowest)
 
 
 def _shuffles(found: Confirmed | None) -> str:
@@ -109,7 +126,7 @@ def _note(
     measure = names.pop() if len(names) == 1 else "the measure that each block names"
     parts = [
         "Percent: mean ± standard deviation over orders, with seeds averaged.",
-        f"The later columns are in {measure}.",
+        f"The later columns are in {measure}; the extreme seen is on any order, drawn or chosen.",
     ]
     gains = [gain.mean for own in analyses for gain in own.gains.values()]
     if any(gain.interval for gain in gains):
@@ -117,13 +134,21 @@ def _note(
         over = "orders, and hold for the seeds that ran" if one_seed else "orders and seeds"
         parts.append(f"A positive gain is better; its 95% intervals are over {over}.")
     if stressed:
-        levels = " or ".join(sorted({f"{100 * found.level:.4g}%" for found in stressed}))
         part = "The worst order was searched for, then run anew"
-        if not all(found.exact for found in stressed):
-            part += f" with fresh seeds ({levels} interval)"
+        kinds = {
+            f"{100 * found.level:.4g}% interval {OVER[found.over]}"
+            for found in stressed
+            if found.over and found.worst and found.worst.low is not None
+        }
+        part += f" ({' or '.join(sorted(kinds))})" * bool(kinds)
         if over_whom := sorted({found.baseline for found in stressed if found.baseline}):
             part += f"; a signed value is the gain over {' or '.join(over_whom)}"
         parts.append(f"{part}.")
+    if any(found.lowest for found in stressed):
+        parts.append(
+            f"{FAILED} The search failed: this is the worst value confirmed, on another order or "
+            "the shuffles, with an interval that allows for having picked it."
+        )
     if counts := sorted({found.computed.count for found in stressed if found.computed}):
         many = " or ".join(f"{count:,}" for count in counts)
         parts.append(f"The last column is the mean and the range over {many} shuffles.")
@@ -131,7 +156,7 @@ def _note(
         whom = "the baseline" if baselines else "every other method"
         parts.append(f"Bold: ahead of {whom} at 5%, after Holm's correction.")
     if any(len({own.mean.count for own in a.levels.values()}) > 1 for a in analyses):
-        parts.append("Some methods lack some orders; a gain is over those that both ran.")
+        parts.append("A gain is over the orders that both methods ran.")
     if any(own.evidence.outdated for own in analyses):
         parts.append(f"{OUTDATED} Its runs are outdated: an earlier version trained them.")
     if any(own.evidence.kept for own in analyses):

@@ -139,7 +139,7 @@ class Pictures:
                 ("worst", found.worst_order_id, found.worst),
                 ("best", found.best_order_id, found.best),
             )
-            if part and part.low is not None and not found.exact
+            if part and part.low is not None
         ]
         if not bounds:
             return values

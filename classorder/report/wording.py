@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ..results.estimates import Estimate, OverOrders
 from ..results.evidence import Evidence
-from ..results.record import Computed, Confirmed, Interval
+from ..results.record import Computed, Interval
 
 NOTHING = "-"
 MOST_NAMED = 4
@@ -39,8 +39,8 @@ def in_words(estimate: Estimate, unit: str = "", sign: str = "+", level: float =
     return f"{text}, {100 * level:.4g}% interval {' to '.join(ends(estimate.interval, sign))}"
 
 
-def confirmed_estimate(found: Confirmed, part: Interval) -> Estimate:
-    if found.exact or part.low is None or part.high is None:
+def confirmed_estimate(part: Interval) -> Estimate:
+    if part.low is None or part.high is None:
         return Estimate(part.mean, 1)
     return Estimate(part.mean, 1, (part.low, part.high))
 

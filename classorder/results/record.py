@@ -106,7 +106,6 @@ class Confirmed(BaseModel):
     exact: bool = False  # the learner has no randomness
     lowest: Lowest | None = None  # only where the search failed
     computed: Computed | None = None
-    spread_over_images: tuple[float, float] | None = None  # the ends of an exact spread
     outdated: bool = False  # its verdict was given by a rule that we no longer trust
 
     def withdraw_if_unsound(self, has_predictions: bool) -> None:
@@ -117,7 +116,7 @@ class Confirmed(BaseModel):
         # Runs that are identical (within 0.05) give no half-width above 0.025 / (1 - level).
         moved = spread and (spread.mean - (spread.low or 0)) * (1 - self.level) > 0.025
         if self.verdict != "matters" or self.exact or has_predictions or not moved:
-            self.verdict = self.worst = self.best = self.spread = self.spread_over_images = None
+            self.verdict = self.worst = self.best = self.spread = None
             self.outdated = True
 
 

@@ -207,7 +207,6 @@ class Finding:
             exact=self.deterministic,
             lowest=self.lowest,
             computed=computed or None,
-            spread_over_images=self.spread_over_images,
         )
 
     @cached_property

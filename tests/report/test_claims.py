@@ -196,7 +196,7 @@ def test_a_stress_tests_paper_has_its_shuffles_and_its_confirmed_worst(stress_fo
     table, text, orders = (
         Path(f"paper/{k}.tex").read_text() for k in ("table", "paragraph", "orders")
     )
-    assert r"55.00 $\pm$ 1.00 & 54.00 & 40.50 (38.25, 42.75) \\" in table
+    assert r"55.00 $\pm$ 1.00 & 40.50 & 40.50 (38.25, 42.75) \\" in table
     assert "2 phases of 2 classes with 3 random class orders and a new seed for each" in text
     assert "obey given constraints" in text
     assert r"55.00\% over the drawn orders (from 54.00 to 56.00)" in text

@@ -157,8 +157,17 @@ def test_a_failed_search_is_called_one_and_the_lowest_value_is_given(write_study
     assert lowest["high"] - best["mean"] == pytest.approx(wider * (best["high"] - best["mean"]))
     text = published()
     assert "failed" in text and f"{lowest['low']:+.2f} to {lowest['high']:+.2f}" in text
-    assert not re.search("no effect|not shown to matter", text)
+    assert not re.search("no effect|not shown to matter", text + Path("r.md").read_text())
+    assert "{mean:+.2f} ({low:+.2f}, {high:+.2f})".format(**lowest) in Path("r.md").read_text()
     assert "The search failed" in Path("stress/report.html").read_text()
+
+
+def test_a_cell_from_fewer_orders_than_its_table_says_so():
+    rows = {"method": [*"aaab"], "order": [f"random-{k}" for k in (0, 1, 2, 0)]}
+    pd.DataFrame(rows | {"final_accuracy": [50, 52, 54, 60]}).to_csv("r.csv", index=False)
+    assert "1 to 3 class orders" in published("r.csv")
+    table = Path("paper/table.tex").read_text()
+    assert r"52.00 $\pm$ 2.00 &" in table and "60.00 {[}1 order{]}" in table
 
 
 def test_an_accuracys_interval_ends_at_100():
