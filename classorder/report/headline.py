@@ -147,7 +147,7 @@ def _note(
     if any(found.lowest for found in stressed):
         parts.append(
             f"{FAILED} The search failed: this is the worst value confirmed, on another order or "
-            "the shuffles, with an interval that allows for having picked it."
+            "the shuffles. An interval allows for having picked it."
         )
     if counts := sorted({found.computed.count for found in stressed if found.computed}):
         many = " or ".join(f"{count:,}" for count in counts)
