@@ -28,16 +28,16 @@ import pandas as pd
 from scipy import stats
 
 from classorder import stress_test
+from classorder.experiments.stress.comparison import Part, Run, Subject
+from classorder.experiments.stress.finding import Finding, Group
+from classorder.experiments.stress.rounds import Searched
 from classorder.learners.learner import Trial
 from classorder.learners.outcome import Outcome
 from classorder.results import intervals, plans, statistics
 from classorder.results.estimates import comparable
 from classorder.results.intervals import ALPHA, Runs
-from classorder.stress.finding import Finding, Group
-from classorder.stress.intervals import Sample, difference_interval, level_of, verdict_of
-from classorder.stress.question import Question
-from classorder.stress.runner import Part, Run, Subject
-from classorder.stress.search import Searched
+from classorder.results.verdicts import Sample, difference_interval, level_of, verdict_of
+from classorder.surrogate.question import Question
 
 ORDERS, SEEDS, LUCK, ORDER_EFFECTS = (3, 5, 8, 20), (1, 2, 3, 5), (0, 0.5, 2), (0, 1)
 EFFECT = 2.0  # points
@@ -336,7 +336,9 @@ def stress_tests(tests, only):
     limit, over = most_by_chance(tests, len(LEARNERS)), []
     for name, learner in LEARNERS.items():
         if only in name:
-            with mock.patch("classorder.stressing.write_stress_report"):  # most of a test's time
+            with mock.patch(
+                "classorder.report.stress_page.write_stress_report"
+            ):  # most of a test's time
                 false = share_that_matters(tests, False, learner)
                 power = share_that_matters(tests // 4, True, learner)
             print(f"| {name} | {false:.1f} | {power:.0f} |", flush=True)

@@ -27,8 +27,8 @@ from classorder.datasets.store import StoredSplit
 from classorder.features.backbone import FrozenBackbone
 from classorder.hashing import digest
 from classorder.learners.frozen.learner import Frozen
-from classorder.stress.exact.search import exact_search
-from classorder.stress.question import Question
+from classorder.surrogate.exact.extremes import exact_search
+from classorder.surrogate.question import Question
 
 CPU = torch.device("cpu")
 DINOV2, RESNET = "facebook/dinov2-small", "resnet18.a1_in1k"

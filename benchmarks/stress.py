@@ -28,14 +28,14 @@ from measuring import OUT, in_own_process, peak_megabytes, print_markdown
 
 import classorder as co
 from classorder.datasets.catalog import load_manifest
+from classorder.experiments.trained_runs import trained_runs
 from classorder.learners.outcome import Outcome
 from classorder.orders.constraints.space import OrderSpace
 from classorder.orders.phases import cut
-from classorder.stress.model.ease import class_ease
-from classorder.stress.model.observed import Observed
-from classorder.stress.model.predictor import fit_predictor
-from classorder.stress.model.search import Search
-from classorder.stress.trained_runs import trained_runs
+from classorder.surrogate.fitted.ease import class_ease
+from classorder.surrogate.fitted.observed import Observed
+from classorder.surrogate.fitted.predictor import fit_predictor
+from classorder.surrogate.fitted.proposals import Search
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from planted_learners import Planted

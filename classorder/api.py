@@ -9,12 +9,12 @@ from .errors import RunsFailedError
 from .experiments.folder import REPORT
 from .experiments.plan import Status, carry_out
 from .experiments.request import Request
+from .experiments.stress.procedure import Budget
+from .experiments.stress.stress_plan import StressPlan
 from .experiments.study import StudyPlan
 from .files import PathLike
 from .orders.constraints.rules import ConstraintsLike
 from .orders.order import Order
-from .stress.procedure import Budget
-from .stress.stress_plan import StressPlan
 
 
 def run_study(

@@ -10,17 +10,17 @@ from typing import Any
 from .datasets.catalog import load_manifest
 from .datasets.names import match_names
 from .datasets.reference import DatasetRef
-from .errors import InputError, unknown
+from .errors import InputError
 from .experiments.task import tell_pending
+from .experiments.trained_runs import TrainedRuns, trained_runs
 from .files import PathLike
-from .learners.outcome import MEASURES
+from .measures import find_measure
 from .orders.order import Order
 from .orders.phases import cut, describe_sizes
 from .progress import log, quietly
 from .results.record import Record
-from .stress.model.observed import Layout
-from .stress.model.predictor import Check, Prediction, fit_predictor
-from .stress.trained_runs import TrainedRuns, trained_runs
+from .surrogate.fitted.observed import Layout
+from .surrogate.fitted.predictor import Check, Prediction, fit_predictor
 
 
 def predict_accuracy(
@@ -62,8 +62,8 @@ def predictions(
     method: str | None,
     measure: str | None,
 ) -> Predictions:
-    if measure is not None and measure not in MEASURES:
-        raise unknown("measure", measure, MEASURES)
+    if measure is not None:
+        find_measure(measure)
     given = [orders] if isinstance(orders, str | os.PathLike | Order) else list(orders)
     if not given:
         raise InputError("There is nothing to predict. Give an order.")

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from ..experiments.plan import Plan, Status
-    from ..stress.stress_plan import StressPlan
+    from ..experiments.stress.stress_plan import StressPlan
 
 _COMMAND = "classorder.command"
 _LARGEST_ARRAY = 1_000  # Slurm's default limit of an index

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from classorder.cil.result import forgetting
 from classorder.learners.outcome import Outcome
+from classorder.measures import forgetting
 from classorder.orders.constraints.space import OrderSpace
-from classorder.stress.model.observed import Layout, Observed
-from classorder.stress.model.search import Search
+from classorder.surrogate.fitted.observed import Layout, Observed
+from classorder.surrogate.fitted.proposals import Search
 
 HARMS = {
     "later": lambda rival, own: rival > own,

@@ -1,8 +1,6 @@
 """A run's metrics and result.json. Every accuracy is in percent."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -72,14 +70,3 @@ class RunResult(BaseModel):
             return cls.model_validate(content)
         except ValidationError as error:
             raise invalid(path, error) from error
-
-
-def forgetting(phase_accuracies: Sequence[Sequence[float]]) -> float | None:
-    """Mean over j < T of max over j <= t < T of a(t, j), minus a(T, j) (Chaudhry et al.).
-
-    a(t, j) is the accuracy on phase j's classes after phase t. The result can be negative, and
-    a single phase has none.
-    """
-    *earlier, last = phase_accuracies
-    drops = [max(row[j] for row in earlier[j:]) - last[j] for j in range(len(earlier))]
-    return fmean(drops) if drops else None

@@ -11,6 +11,7 @@ import torch
 from ..datasets.dataset import Dataset
 from ..distances.matrix import DistanceMatrix
 from ..errors import InputError, some
+from ..measures import forgetting
 from ..orders.order import Order
 from ..progress import log
 from ..training.acceleration import Acceleration, choose_acceleration
@@ -36,7 +37,7 @@ from .method import Method
 from .novelty import novelties
 from .phase import Phase
 from .registry import is_builtin, method_label
-from .result import PhaseResult, RunResult, forgetting
+from .result import PhaseResult, RunResult
 from .stages import Stages, clock
 
 

@@ -16,6 +16,7 @@ from ..errors import InputError
 from ..files import set_aside, write_text, written_whole
 from ..hashing import digest, file_sha256
 from ..learners.claim import is_cut_off
+from ..measures import MEASURES
 from ..orders.export import export_order
 from ..progress import log
 from ..results.record import (
@@ -28,7 +29,7 @@ from ..results.record import (
     Record,
     RunEntry,
 )
-from ..results.rows import MEASURES, SCORE, plain_label, write_results
+from ..results.rows import SCORE, plain_label, write_results
 from .journal import JOURNAL
 from .matrices import CACHE, content_key, slug
 from .study_orders import LabelledOrder

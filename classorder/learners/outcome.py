@@ -11,16 +11,6 @@ from ..datasets.dataset import Duplicates
 from ..errors import InputError, invalid
 from ..files import check_header, header, read_json, write_json
 
-MEASURES = ("final_accuracy", "average_accuracy", "forgetting")
-
-
-def bounds(measure: str, differences: int = 0) -> tuple[float, float]:
-    """What the measure can be; or a difference of two, such as a gain; or one of two gains."""
-    low, high = -100.0 if measure == "forgetting" else 0.0, 100.0
-    for _ in range(differences):
-        low, high = low - high, high - low
-    return low, high
-
 
 class Outcome(BaseModel):
     """The accuracy after each phase on all classes seen so far, and what else the learner gave."""

@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..cil.result import forgetting
 from ..datasets.catalog import load_manifest
 from ..datasets.dataset import Dataset, Split, SplitName
 from ..datasets.load import load_dataset
@@ -24,6 +23,7 @@ from ..datasets.reference import DatasetRef
 from ..errors import InputError, some
 from ..files import write_text
 from ..hashing import digest
+from ..measures import forgetting
 from ..orders.order import Order
 from ..orders.phases import cut
 from .identity import Identity

@@ -9,10 +9,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ..cil.result import forgetting
 from ..datasets.names import match_names
 from ..errors import InputError, invalid, some
 from ..files import read_json
+from ..measures import forgetting
 from ..orders.objectives import Floats
 from ..orders.order import Order
 from .outcome import Outcome

@@ -8,9 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from ..stress.finding import Finding, Group
-from ..stress.insight import Insight
-from ..stress.model.predictor import Prediction
+from ..experiments.stress.finding import Finding, Group
+from ..experiments.stress.insight import Insight
+from ..measures import MEASURES
+from ..surrogate.fitted.predictor import Prediction
 from .figures import STYLE
 from .stress_tables import group_name, in_turn
 from .stress_words import number, percent, quantity
@@ -41,7 +42,7 @@ def stress_figure(finding: Finding, insight: Insight | None) -> Figure:
     if finding.question.gain:
         axes.axvline(0, color="black", linewidth=0.8, zorder=0)
     over = f" over {finding.subject.baseline_label}"[:34] if finding.question.gain else ""
-    unit = "points" if over or finding.question.measure == "forgetting" else "%"
+    unit = "points" if over or not MEASURES[finding.question.measure].is_accuracy else "%"
     axes.set_yticks(range(count), names)
     axes.set(xlabel=f"{quantity(finding).capitalize()}{over} ({unit})", ylim=(count - 0.5, -0.8))
     axes.tick_params(axis="y", length=0)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..datasets.manifest import Manifest
+from ..experiments.stress.finding import Finding
+from ..experiments.stress.insight import Insight, insight_into
 from ..files import write_text
 from ..orders.phases import describe_sizes
-from ..stress.finding import Finding
-from ..stress.insight import Insight, insight_into
 from . import stress_words as words
 from .cautions import duplicates
 from .page import Picture, render
@@ -59,7 +59,7 @@ def _chapter(finding: Finding, manifest: Manifest) -> _Chapter:
             "The tables come from a model of this learner, on which no confirmed figure depends. "
             + words.model_check(explained)
         )
-    outcomes = [part.outcome for part in finding.parts if part.outcome]
+    outcomes = [part.outcome for part in finding.tasks if part.outcome]
     return _Chapter(
         label=finding.subject.label,
         headline=words.headline(finding),

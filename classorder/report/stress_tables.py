@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
+from ..experiments.stress.finding import Finding, Group
+from ..experiments.stress.insight import Insight
 from ..results.record import Interval
-from ..stress.finding import Finding, Group
-from ..stress.insight import Insight
 from .stress_verdict import OVER
 from .stress_words import bounds, number, percent, quantity, side_measure
 from .table import Table

@@ -1,8 +1,9 @@
 """A stress test's findings as sentences."""
 
+from ..experiments.stress.finding import Finding
+from ..experiments.stress.insight import Insight
+from ..measures import MEASURES
 from ..results.record import Interval
-from ..stress.finding import Finding
-from ..stress.insight import Insight
 from .stress_verdict import NO_INTERVAL, OVER, what_did_worst
 
 
@@ -95,7 +96,7 @@ def _worst(finding: Finding) -> str:
 
 def _value(finding: Finding, interval: Interval | None) -> str:
     assert interval is not None
-    if finding.question.gain or finding.question.measure == "forgetting":
+    if finding.question.gain or not MEASURES[finding.question.measure].is_accuracy:
         return f"{number(interval.mean, signed=finding.question.gain)} points"
     return f"{number(interval.mean)}%"
 
@@ -191,13 +192,13 @@ def _exact_cautions(finding: Finding) -> list[str]:
 
 def method(finding: Finding) -> str:
     """How the figures came about."""
-    if finding.exact and finding.deterministic:
+    if finding.deterministic:
         found, proved = finding.searched.extremes, ""
         if found.worst_optimal and found.best_optimal:
             proved = " Both orders are proved the extremes there."
-        return f"{finding.exact.description}{proved} Every figure is from the test split."
-    if finding.exact:
-        search = finding.exact.description
+        return f"{finding.searched.description}{proved} Every figure is from the test split."
+    if finding.searched.description:
+        search = finding.searched.description
     else:
         split = "validation" if finding.subject.has_val else "test"
         search = (

@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from ..learners.outcome import bounds
+from ..measures import MEASURES
 from . import statistics as st
 from .estimates import (
     Estimate,
@@ -41,7 +41,7 @@ class Analysis:
     def __init__(self, evidence: Evidence, baselines: Sequence[str], measure: str = "") -> None:
         self.evidence, self.baselines = evidence, baselines
         self.measure = measure or evidence.measure
-        self.better = -1 if self.measure == "forgetting" else 1
+        self.better = MEASURES[self.measure].sign
         self.every = evidence.table(self.measure)
         self.pooled = evidence.table(self.measure, evidence.pooled)
 
@@ -75,13 +75,13 @@ class Analysis:
 
     @cached_property
     def levels(self) -> dict[str, OverOrders]:
-        possible = bounds(self.measure)
+        possible = MEASURES[self.measure].bounds()
         return {name: OverOrders.of(runs).within(possible) for name, runs in self.pooled.items()}
 
     def family_level(self, family: str, method: str) -> Estimate | None:
         if (runs := self.by_family[family].get(method)) is None:
             return None
-        return mean_over_orders(runs).within(bounds(self.measure))
+        return mean_over_orders(runs).within(MEASURES[self.measure].bounds())
 
     @cached_property
     def seedless(self) -> list[str]:
@@ -110,7 +110,7 @@ class Analysis:
     def _gains(self, table: dict[str, Runs], pairs: list[Pair]) -> dict[Pair, OverOrders]:
         signed = {name: replace(r, values=self.better * r.values) for name, r in table.items()}
         found = _known({pair: gain(signed[pair[0]], signed[pair[1]]) for pair in pairs})
-        return {pair: own.within(bounds(self.measure, 1)) for pair, own in found.items()}
+        return {pair: own.within(MEASURES[self.measure].bounds(1)) for pair, own in found.items()}
 
     @cached_property
     def _even_and_group(self) -> dict[str, tuple[Runs, Runs]]:
@@ -121,7 +121,9 @@ class Analysis:
     @cached_property
     def even_minus_group(self) -> dict[str, Estimate]:
         found = _known({m: family_difference(*both) for m, both in self._even_and_group.items()})
-        return {method: own.within(bounds(self.measure, 1)) for method, own in found.items()}
+        return {
+            method: own.within(MEASURES[self.measure].bounds(1)) for method, own in found.items()
+        }
 
     @cached_property
     def gain_even_minus_group(self) -> dict[Pair, Estimate]:
@@ -132,7 +134,10 @@ class Analysis:
             even, group = map(comparable, runs[ahead], runs[behind])
             if isinstance(even, Runs) and isinstance(group, Runs):
                 found[method, baseline] = family_difference(even, group)
-        return {pair: own.within(bounds(self.measure, 2)) for pair, own in _known(found).items()}
+        return {
+            pair: own.within(MEASURES[self.measure].bounds(2))
+            for pair, own in _known(found).items()
+        }
 
     @cached_property
     def spreads(self) -> dict[str, st.Spread]:

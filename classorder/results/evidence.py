@@ -10,11 +10,12 @@ import pandas as pd
 
 from ..distances.matrix import DistanceMatrix
 from ..learners.outcome import Outcome
+from ..measures import MEASURES
 from ..orders.order import Order
 from ..orders.roles import DRAWN, Role
 from .intervals import Ints, Runs
 from .record import Confirmed, Published
-from .rows import MEASURES, score_columns
+from .rows import score_columns
 
 RunKey = tuple[str, str, str]  # method, order_id, seed
 
@@ -52,7 +53,7 @@ class Evidence:
     @property
     def better(self) -> int:
         """1 where more of the measure is better, -1 where less is."""
-        return -1 if self.measure == "forgetting" else 1
+        return MEASURES[self.measure].sign
 
     @cached_property
     def runs(self) -> pd.DataFrame:

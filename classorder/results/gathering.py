@@ -9,18 +9,19 @@ import numpy as np
 import pandas as pd
 
 from ..distances.matrix import DistanceMatrix
-from ..errors import InputError, unknown
+from ..errors import InputError
 from ..files import existing_file
 from ..learners.claim import is_finished, stored_error
-from ..learners.outcome import Outcome, bounds
+from ..learners.outcome import Outcome
 from ..learners.reads import Input, disagreement
+from ..measures import FINAL, MEASURES, find_measure
 from ..orders.order import Order
 from ..orders.roles import DRAWN, Role, role_named, role_of
 from ..progress import log
 from .evidence import Evidence
 from .joining import join_results
 from .record import RESULTS, Confirmed, Record
-from .rows import MEASURES, SETTING, read_results
+from .rows import SETTING, read_results
 
 Roles = dict[tuple[str, str], Role]  # by an order's label, in lower case, and its order_id
 
@@ -63,7 +64,7 @@ def gather(sources: Sequence[Path], measure: str | None) -> list[Evidence]:
 
 def _catch_up(rows: pd.DataFrame, folder: Path, record: Record) -> None:
     """Fill in the runs that jobs have ended since the folder's results.csv was written."""
-    empty = rows.loc[rows[MEASURES[0]].isna(), ["protocol", "method", "order", "seed"]]
+    empty = rows.loc[rows[FINAL.name].isna(), ["protocol", "method", "order", "seed"]]
     blank = {tuple(names): row for row, *names in empty.itertuples()}
     known: dict[Input, str] = {}
     for run in sorted(record.runs if blank else [], key=lambda run: run.names in blank):
@@ -74,7 +75,7 @@ def _catch_up(rows: pd.DataFrame, folder: Path, record: Record) -> None:
             run.error = disagreement(path, known)
         if run.names in blank and is_finished(path) and not run.error:
             outcome = Outcome.load(path)
-            rows.loc[blank[run.names], MEASURES] = np.array(
+            rows.loc[blank[run.names], list(MEASURES)] = np.array(
                 [getattr(outcome, m) for m in MEASURES], float
             )
 
@@ -84,9 +85,8 @@ def _measure(asked: str | None, rows: pd.DataFrame, records: Sequence[Record]) -
     if asked is None:
         wanted = [found.measure for record in records for found in record.confirmed or []]
         wanted += [record.published.measure for record in records if record.published]
-        return next(iter([column for column in wanted if column in filled] + filled), MEASURES[0])
-    if asked not in MEASURES:
-        raise unknown("measure", asked, MEASURES)
+        return next(iter([column for column in wanted if column in filled] + filled), FINAL.name)
+    find_measure(asked)
     if filled and asked not in filled:
         raise InputError(f"--measure: no row gives {asked}. Fill it in, or use {filled[0]}.")
     return asked
@@ -179,7 +179,7 @@ def _bounded(found: Confirmed) -> Confirmed:
     parts = {}
     for name, differences in ("worst", 0), ("best", 0), ("spread", 1):
         if (part := getattr(found, name)) is not None and part.low is not None:
-            low, high = bounds(found.measure, differences + bool(found.baseline))
+            low, high = MEASURES[found.measure].bounds(differences + bool(found.baseline))
             ends = {"low": max(low, part.low), "high": min(high, part.high)}
             parts[name] = part.model_copy(update=ends)
     return found.model_copy(update=parts)
@@ -218,7 +218,7 @@ def _add_study(evidence: Evidence, folder: Path, record: Record) -> Roles:
             names = {"method": spelt[found.method.casefold()], "baseline": baseline}
             evidence.confirmed.append(_bounded(found).model_copy(update=names))
     filled = evidence.rows.dropna(subset="accuracy")  # `runs` would cache them without their roles
-    reported = filled.groupby(["method", "order_id", "seed"])[MEASURES[0]].first().to_dict()
+    reported = filled.groupby(["method", "order_id", "seed"])[FINAL.name].first().to_dict()
     for run in record.runs:
         key = (spelt.get(run.method.casefold(), run.method), run.order_id, str(run.seed))
         if run.protocol != evidence.protocol:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import pandas as pd
 
 from ..errors import InputError
+from ..measures import MEASURES
 from . import curves
-from .rows import MEASURES, NAMES, SETTING, score_columns
+from .rows import NAMES, SETTING, score_columns
 
 
 def join_results(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
@@ -19,7 +20,7 @@ def join_results(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
         frame[column] = _one_spelling(frame[column])
     _identify_orders(frame)
     _fill_families(frame)
-    numbers = MEASURES + score_columns(frame)
+    numbers = [*MEASURES, *score_columns(frame)]
     by_run = frame.groupby(NAMES, sort=False)
     for column in MEASURES:
         _refuse_conflicts(

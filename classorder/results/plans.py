@@ -8,8 +8,9 @@ import numpy as np
 from scipy.special import stdtrit
 
 from ..errors import InputError
-from ..learners.outcome import Outcome, bounds
+from ..learners.outcome import Outcome
 from ..learners.predictions import UNSEEN, Predictions
+from ..measures import MEASURES
 from . import intervals
 from .analysis import Analysis
 from .estimates import TIED, Estimate, are_identical
@@ -60,7 +61,7 @@ def differences(analysis: Analysis, baseline: int) -> list[Difference]:
                 shares = _shares(evidence, keys.get((method, order)), own)
                 if paired := shares and _paired_by_image(shares, base_shares):
                     difference = _over_images(difference, [analysis.better * p for p in paired])
-            possible = difference.estimate.within(bounds(analysis.measure, 1))
+            possible = difference.estimate.within(MEASURES[analysis.measure].bounds(1))
             found.append(replace(difference, estimate=possible))
     return found
 
@@ -110,9 +111,9 @@ def bootstrap(classes: list[Floats]) -> Floats:
 def image_shares(predictions: Predictions, measure: str) -> Floats:
     """What each test image adds to the measure, in points."""
     right, seen = predictions.predicted == predictions.labels, predictions.predicted != UNSEEN
-    if measure != "forgetting":
+    if MEASURES[measure].is_accuracy:
         each = 100 * right / seen.sum(axis=1, keepdims=True)
-        return np.asarray(each[-1] if measure == "final_accuracy" else each.mean(axis=0))
+        return np.asarray(MEASURES[measure].weights(len(each)) @ each)
     shares, arrival, earlier = np.zeros(right.shape[1]), seen.argmax(axis=0), len(right) - 1
     for phase in range(earlier):
         own = arrival == phase

@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..datasets.names import clean
 from ..errors import InputError, some
+from ..measures import MEASURES
 from ..progress import log
 from ..tables import Row, parse_numbers, read_rows, write_rows
 from . import curves
@@ -17,7 +18,6 @@ from . import curves
 SETTING = ["dataset", "protocol"]
 NAMES = [*SETTING, "method", "family", "order", "order_id", "seed"]
 ACCURACIES = ["final_accuracy", "average_accuracy"]
-MEASURES = [*ACCURACIES, "forgetting"]
 PLAN_COLUMNS = ["task", "order_file"]
 SCORE = "score:"
 _BLANK = {"-", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none"}
@@ -67,7 +67,7 @@ def read_results(path: Path, *, known_percent: bool = False) -> pd.DataFrame:
         raise InputError(f"{path}: has a header and no rows. Add one row for each run.")
     sources = [f"{path}, line {row.line}" for row in rows]
     cells = {column: [row[place] for row in rows] for column, place in places.items()}
-    columns = MEASURES + [column for column in cells if column.startswith(SCORE)]
+    columns = [*MEASURES] + [column for column in cells if column.startswith(SCORE)]
     frame = pd.DataFrame(_names(cells, sources) | _numbers(cells, columns, sources, known_percent))
     cells = {column: [row[place] for row in rows] for column, place in curve_places.items()}
     try:
@@ -184,7 +184,7 @@ def _numbers(
         if math.isinf(value):
             raise InputError(f"{where(index)}: {cell!r} is not a finite number.")
         percent = not column.startswith(SCORE)
-        lowest = -100 if column == "forgetting" else 0
+        lowest = MEASURES[column].bounds()[0] if column in MEASURES else 0
         if percent and (value < lowest or value > 100):
             raise InputError(f"{where(index)}: {cell} is not a percentage from {lowest} to 100.")
         if percent and not lowest and 0 < value <= 1 and not (known_percent or cell.endswith("%")):

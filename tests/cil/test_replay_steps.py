@@ -16,7 +16,7 @@ from classorder import DistanceMatrix, InputError, run_order
 from classorder.cil.evaluation import Guesses
 from classorder.cil.memory import herd
 from classorder.cil.novelty import novelties
-from classorder.cil.result import forgetting
+from classorder.measures import forgetting
 from classorder.training.feed import Batch
 
 AXES = np.eye(4)

@@ -13,9 +13,9 @@ from classorder import Constraints, InputError, Order, run_order
 from classorder.learners.frozen.learner import Frozen
 from classorder.learners.trained import Trained
 from classorder.orders.constraints.space import OrderSpace
-from classorder.stress.exact import evaluation
-from classorder.stress.exact.search import exact_search
-from classorder.stress.question import Question
+from classorder.surrogate.exact import evaluation
+from classorder.surrogate.exact.extremes import exact_search
+from classorder.surrogate.question import Question
 
 METHODS = ["ncm", "ridge", "slda", "fecam"]
 

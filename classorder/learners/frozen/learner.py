@@ -16,13 +16,14 @@ from pydantic import ValidationError
 from ...cil.curriculum import Curriculum
 from ...cil.evaluation import Guesses
 from ...cil.registry import CLOSED_FORM, closed_form_name
-from ...cil.result import PhaseResult, RunResult, forgetting
+from ...cil.result import PhaseResult, RunResult
 from ...datasets.dataset import Dataset, SplitName
 from ...datasets.load import load_dataset
 from ...datasets.reference import DatasetRef
 from ...errors import InputError, invalid, some, suggest, unknown
 from ...features.backbone import SETTINGS, FrozenBackbone
 from ...files import PathLike
+from ...measures import forgetting
 from ...orders.order import Order
 from ...progress import log
 from ...training.device import choose_device

@@ -10,18 +10,19 @@ from planted_script import CLASSES, result
 from scipy import stats
 
 from classorder import Constraints, InputError
-from classorder.cil.result import forgetting
 from classorder.experiments.journal import Journal
+from classorder.experiments.stress.comparison import Comparison, Subject, tasks_of
+from classorder.experiments.stress.procedure import Budget, Procedure
+from classorder.experiments.stress.rounds import Seeds
+from classorder.experiments.stress.stress_record import StressRecord
 from classorder.learners.identity import Identity
 from classorder.learners.learner import Learner
 from classorder.learners.outcome import Outcome
+from classorder.measures import forgetting
 from classorder.orders.phases import cut
-from classorder.stress.intervals import Sample, difference_interval, level_of
-from classorder.stress.procedure import Budget, Procedure
-from classorder.stress.question import Question
-from classorder.stress.record import StressRecord
-from classorder.stress.runner import Run, Subject, tasks_of
-from classorder.stress.seeds import Seeds
+from classorder.results.verdicts import Sample, difference_interval, level_of
+from classorder.surrogate.interface import FittedSurrogate
+from classorder.surrogate.question import Question
 
 SIZES = (2, 2, 2)
 
@@ -77,9 +78,11 @@ class Bench:
             tasks = [self.journal.task(*one, trial, order) for one in subject.learners.items()]
             for task in tasks:
                 task.outcome = self.outcomes.get(task.name)
-            return Run(trial, shuffle, tasks)
+            return Comparison(trial, shuffle, tasks)
 
-        procedure = Procedure(question, subject, find, Budget(**budget), self.record)
+        budget = Budget(**budget)
+        surrogate = FittedSurrogate(question, Seeds(budget.seed).draw("model"))
+        procedure = Procedure(question, subject, find, budget, self.record, surrogate)
         for batch in procedure.batches():
             self.complete(tasks_of(batch))
         return procedure.finding()

@@ -8,7 +8,7 @@ from scipy import stats
 
 from ...distances.matrix import DistanceMatrix
 from ...errors import InputError
-from ...learners.outcome import bounds
+from ...measures import MEASURES
 from ...orders.objectives import Floats, Ints
 from ...orders.order import Order
 from .explanation import Explanation, explain
@@ -101,7 +101,7 @@ class Predictor:
         return offsets
 
     def _possible(self, values: Floats) -> list[float]:
-        possible = bounds(self._target.measure, self._target.is_gain)
+        possible = MEASURES[self._target.measure].bounds(self._target.is_gain)
         return [float(value) for value in values.clip(*possible)]
 
 

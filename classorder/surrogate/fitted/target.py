@@ -8,11 +8,12 @@ import numpy as np
 
 from ...distances.matrix import DistanceMatrix
 from ...learners.outcome import Outcome
+from ...measures import MEASURES
 from ...orders.objectives import Floats, Ints
 from .classwise import Classwise
 from .fitting import fit_rivalry
 from .harms import fit_harms
-from .observed import Layout, Observed, better
+from .observed import Layout, Observed
 
 CELLS_AT_ONCE = 1_000_000
 MAX_CELLS = 200_000  # classes x phases; beyond, `Harms` is left out
@@ -40,7 +41,7 @@ class Target:
         runs[0].value(measure)  # refuses a measure that the runs do not have
         own, baselines = [run.outcome for run in runs], [r.baseline for r in runs if r.baseline]
         parts = [
-            (sign * better(measure) * weight, model)
+            (sign * MEASURES[measure].sign * weight, model)
             for sign, outcomes in ((1, own), (-1, baselines))
             if outcomes
             for weight, model in _blend(layout, outcomes, distances)
@@ -59,7 +60,7 @@ class Target:
 
     def values(self, phase: Ints) -> Floats:
         """The scores, signed as `Observed.value` is."""
-        return self.scores(phase) * (1 if self.is_gain else better(self.measure))
+        return self.scores(phase) * (1 if self.is_gain else MEASURES[self.measure].sign)
 
     def worth(self, phase: Ints, rows: Ints, places: Ints) -> Floats:
         """By (place, row): what a class adds to one order's score if it is moved to that phase."""

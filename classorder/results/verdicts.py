@@ -8,9 +8,9 @@ from statistics import fmean, stdev
 import numpy as np
 from scipy.special import stdtrit
 
-from ..results.estimates import are_identical
-from ..results.intervals import Floats, student, welch
-from ..results.record import Interval, Verdict
+from .estimates import are_identical
+from .intervals import Floats, student, welch
+from .record import Interval, Verdict
 
 DECIMALS = 9  # values that agree this far are equal; the rest is round-off from averaging
 

@@ -13,9 +13,9 @@ from ..orders.roles import role_of
 from ..progress import log
 from ..results.record import RECORD, STRESS_RECORD, Record
 from ..results.rows import plain_label
-from .model.observed import Observed
-from .model.predictor import LEAST_ORDERS
-from .record import FittedRun, StressRecord
+from ..surrogate.fitted.observed import Observed
+from ..surrogate.fitted.predictor import LEAST_ORDERS
+from .stress.stress_record import FittedRun, StressRecord
 
 
 @dataclass(frozen=True)

@@ -12,15 +12,16 @@ from ...datasets.names import match_names
 from ...learners.frozen.classifier import PerClass
 from ...learners.frozen.learner import Frozen
 from ...learners.learner import Learner, Trial
+from ...measures import MEASURES
 from ...orders.constraints.space import OrderSpace
 from ...orders.objectives import Floats, Ints
 from ...orders.order import Order
 from ...orders.phases import cut
-from ..intervals import all_equal
+from ...results.verdicts import all_equal
 from ..question import Extremes, Question
-from .annealing import anneal
 from .evaluation import Evaluation
-from .rivals import Loss, losses
+from .rivals import PhaseLoss, losses
+from .swapping import anneal
 
 SHUFFLES = 10_000
 FEWEST_SHUFFLES = 20
@@ -130,8 +131,8 @@ class ExactSearch:
         return None if self._space.listed is None else self._space.listed.astype(np.int64)
 
     @property
-    def _loss(self) -> Loss:
-        return Loss.of(self.question.measure, len(self.question.sizes))
+    def _loss(self) -> PhaseLoss:
+        return PhaseLoss.of(self.question.measure, len(self.question.sizes))
 
     @cached_property
     def _made(self) -> dict[tuple[int, bool], list[Evaluation]]:
@@ -179,7 +180,7 @@ class ExactSearch:
     def _values(self, found: Floats) -> Floats:
         if len(self.learners) > 1:
             return -100 * found + 0.0
-        return 100 * (found if self.question.measure == "forgetting" else 1 - found)
+        return 100 * (found if not MEASURES[self.question.measure].is_accuracy else 1 - found)
 
 
 def _loss(parts: Sequence[Evaluation], orders: Ints) -> Floats:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...learners.frozen.classifier import Scores
+from ...measures import MEASURES
 from ...orders.objectives import Floats, Ints
 from ...orders.solvers.kernels import compiled
 
@@ -52,7 +53,7 @@ class Rivals(NamedTuple):
         return type(self)(beats, used, owner, weight, self.totals)
 
 
-class Loss(NamedTuple):
+class PhaseLoss(NamedTuple):
     """A measure as a weighted sum, over the phases, of a share of the samples. Lower is better."""
 
     weights: Floats
@@ -60,16 +61,11 @@ class Loss(NamedTuple):
 
     @classmethod
     def of(cls, measure: str, phases: int) -> Self:
-        weights = np.ones(phases)
-        if measure == "final_accuracy":
-            weights[:-1] = 0
-        elif measure == "forgetting":
-            weights[-1] = 0
-        return cls(weights / weights.sum(), measure == "forgetting")
+        return cls(MEASURES[measure].weights(phases), not MEASURES[measure].is_accuracy)
 
 
 @compiled
-def losses(rivals: Rivals, loss: Loss, orders: Ints) -> Floats:
+def losses(rivals: Rivals, loss: PhaseLoss, orders: Ints) -> Floats:
     """Of each line of `orders`, which gives every class's phase."""
     totals, wrong = np.zeros(len(orders)), np.empty_like(rivals.used)
     for index in range(len(orders)):
@@ -91,7 +87,7 @@ def add_phase(rivals: Rivals, phase: Ints, number: int, wrong: Bits) -> None:
 
 
 @compiled
-def phase_loss(rivals: Rivals, loss: Loss, phase: Ints, number: int, wrong: Bits) -> float:
+def phase_loss(rivals: Rivals, loss: PhaseLoss, phase: Ints, number: int, wrong: Bits) -> float:
     """That phase's term, given the samples whose rival has arrived by then."""
     _, used, owner, weight, totals = rivals
     lost = samples = 0

@@ -7,33 +7,33 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from ..distances.matrix import DistanceMatrix
-from ..errors import DiskFullError, InputError, some, unknown
-from ..experiments.folder import Contents, Row
-from ..experiments.matrices import CACHE, content_key, slug
-from ..experiments.methods import check_common_settings, make_learner
-from ..experiments.plan import Batches, Plan
-from ..experiments.request import Request, listed
-from ..experiments.spec import MatrixSpec, MethodSpec
-from ..experiments.study_orders import LabelledOrder
-from ..files import PathLike, set_aside
-from ..hashing import digest
-from ..learners.claim import is_cut_off
-from ..learners.learner import Learner, Trial
-from ..learners.outcome import MEASURES
-from ..orders.order import Order
-from ..orders.phases import PhaseOptions, cut, describe_sizes
-from ..progress import log, quietly
-from ..results.record import STRESS_RECORD
-from ..results.rows import plain_label
-from .exact.search import exact_search
-from .finding import Finding, Group
+from ...distances.matrix import DistanceMatrix
+from ...errors import DiskFullError, InputError, some
+from ...files import PathLike, set_aside
+from ...hashing import digest
+from ...learners.claim import is_cut_off
+from ...learners.learner import Learner, Trial
+from ...measures import find_measure
+from ...orders.order import Order
+from ...orders.phases import PhaseOptions, cut, describe_sizes
+from ...progress import log, quietly
+from ...results.record import STRESS_RECORD
+from ...results.rows import plain_label
+from ...surrogate.exact.extremes import exact_search
+from ...surrogate.interface import ExactSurrogate, FittedSurrogate, Surrogate
+from ...surrogate.question import Question
+from ..folder import Contents, Row
+from ..matrices import CACHE, content_key, slug
+from ..methods import check_common_settings, make_learner
+from ..plan import Batches, Plan
+from ..request import Request, listed
+from ..spec import MatrixSpec, MethodSpec
+from ..study_orders import LabelledOrder
+from .comparison import Comparison, Subject, tasks_of
+from .finding import Finding, Group, summary_of
 from .procedure import Budget, Procedure
-from .question import Question
-from .record import FittedRun, StressRecord, Tested
-from .runner import Run, Subject, tasks_of
-from .search import SearchFailed
-from .summary import summary_of
+from .rounds import SearchFailed, Seeds
+from .stress_record import FittedRun, StressRecord, Tested
 
 _OUR_LABELS = re.compile(r"(worst|best|random)(-.*)?", re.IGNORECASE)
 
@@ -42,8 +42,7 @@ class StressPlan(Plan):
     kind = "stress test"
 
     def __init__(self, request: Request, measure: str, budget: Budget) -> None:
-        if measure not in MEASURES:
-            raise unknown("measure", measure, MEASURES)
+        find_measure(measure)
         if request.command is not None and request.method is not None:
             raise InputError("--method cannot go with a command, which is the learner.")
         super().__init__(request, Path(request.out or "stress"))
@@ -99,9 +98,9 @@ class StressPlan(Plan):
         """Up to its first unfinished round, a search is known. Later ones depend on its results."""
         record, rows = StressRecord.find(self.folder) or StressRecord(), []
         for procedure in (self._procedure(spec, record) for spec in self.tested):
-            known: list[Run] = []
+            known: list[Comparison] = []
             with quietly(), suppress(SearchFailed):
-                for batch in [] if procedure.exact_search_is_ahead else procedure.batches():
+                for batch in [] if procedure.searcher.must_compute_first else procedure.batches():
                     known += batch
                     if not all(run.finished for run in batch):
                         break
@@ -140,19 +139,26 @@ class StressPlan(Plan):
         learner, base = self._learner(spec), self._learner(self.baseline) if self.baseline else None
         subject = Subject(spec.name, learner, self.baseline.name if self.baseline else None, base)
 
-        def find(trial: Trial, order: str, shuffle: bool) -> Run:
+        def find(trial: Trial, order: str, shuffle: bool) -> Comparison:
             tasks = [self.journal.task(*one, trial, order) for one in subject.learners.items()]
-            return Run(trial, shuffle, tasks)
+            return Comparison(trial, shuffle, tasks)
 
+        question, seeds = self.question, Seeds(self.budget.seed)
+        surrogate: Surrogate = FittedSurrogate(
+            question, seeds.draw("model"), lambda: self.similarity
+        )
+        if exact := exact_search(question, learner, base, self.device):
+            surrogate = ExactSurrogate(exact, subject.key(question), seeds.to_search("exact"))
+        formula = exact if exact and exact.deterministic else None
         return Procedure(
-            self.question,
+            question,
             subject,
             find,
             self.budget,
             record,
+            surrogate,
             given=self.given,
-            similarity=lambda: self.similarity,
-            exact=exact_search(self.question, learner, base, self.device),
+            formula=formula,
         )
 
     def _stream(self, procedure: Procedure) -> Batches:
@@ -291,7 +297,7 @@ class StressPlan(Plan):
         return labelled
 
 
-def _fitted(runs: Sequence[Run]) -> list[FittedRun]:
+def _fitted(runs: Sequence[Comparison]) -> list[FittedRun]:
     return [
         FittedRun(folders=[f"runs/{task.name}" for task in run.tasks], shuffle=run.shuffle)
         for run in runs

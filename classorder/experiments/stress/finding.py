@@ -1,25 +1,26 @@
 """What one learner's stress test found. Every figure but a prediction is the confirmation's."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
-from ..experiments.task import Task
-from ..learners.outcome import bounds
-from ..learners.predictions import Predictions
-from ..orders.order import Order
-from ..results.plans import image_shares
-from ..results.record import Computed, Confirmed, Interval, Lowest, Over, Verdict
-from . import intervals
-from .exact.search import ExactSearch
-from .intervals import DECIMALS, Sample, Shares, all_equal, ignores_seed, is_above_zero
-from .model.ease import ease_spread
-from .model.observed import better
-from .question import Question
-from .runner import Run, Subject, tasks_of
-from .search import Searched
+from ...learners.predictions import Predictions
+from ...measures import MEASURES
+from ...orders.order import Order
+from ...results import verdicts
+from ...results.plans import image_shares
+from ...results.record import Computed, Confirmed, Interval, Lowest, Over, Verdict
+from ...results.verdicts import DECIMALS, Sample, Shares, all_equal, ignores_seed, is_above_zero
+from ...surrogate.exact.extremes import ExactSearch
+from ...surrogate.fitted.ease import ease_spread
+from ...surrogate.question import Question
+from ..task import Task
+from .comparison import Comparison, Subject, tasks_of
+from .rounds import Searched
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Group:
 
     family: str  # worst, best, random or given
     label: str
-    runs: list[Run]
+    runs: list[Comparison]
 
     @property
     def order(self) -> Order:
@@ -50,7 +51,7 @@ class Finding:
     shuffles: Group
     given: list[Group]
     look: int | None  # how many verdicts on this question there have been, with this one
-    exact: ExactSearch | None = None
+    formula: ExactSearch | None = None  # gives any order's value, where no seed matters
     computed: list[float] = field(default_factory=list)  # the values of shuffles that need no run
 
     @property
@@ -58,7 +59,7 @@ class Finding:
         return [self.worst, self.best, self.shuffles, *self.given]
 
     @property
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[Comparison]:
         return [run for group in self.groups for run in group.runs]
 
     @property
@@ -70,7 +71,7 @@ class Finding:
         return [error for run in self.runs for error in run.errors]
 
     @property
-    def runs_for_the_model(self) -> tuple[list[Run], list[Run]]:
+    def runs_for_the_model(self) -> tuple[list[Comparison], list[Comparison]]:
         """Those to fit, and the shuffles that set the level. An exact search has left no runs."""
         if not self.look:
             return [], []
@@ -78,11 +79,11 @@ class Finding:
 
     @property
     def level(self) -> float:
-        return intervals.level_of(self.look or 1)
+        return verdicts.level_of(self.look or 1)
 
     @property
     def deterministic(self) -> bool:
-        return bool(self.exact and self.exact.deterministic)
+        return self.formula is not None
 
     def values(self, group: Group) -> list[float]:
         if group is self.shuffles and self.computed:
@@ -127,10 +128,10 @@ class Finding:
     def interval(self, group: Group, level: float | None = None) -> Interval | None:
         if not self.look:
             return None
-        found = intervals.mean_interval(self._sample(group), level or self.level)
+        found = verdicts.mean_interval(self._sample(group), level or self.level)
         if self.seedless:
             return Interval(mean=found.mean)
-        return found.within(bounds(self.question.measure, self.question.gain))
+        return found.within(MEASURES[self.question.measure].bounds(self.question.gain))
 
     def advantage(self, group: Group, over: Group) -> Interval | None:
         """Positive where the first is better."""
@@ -141,10 +142,10 @@ class Finding:
         first, second = map(self._sample, (group, over)[:: self.question.sign])
         # Opposite orders can have opposite luck, so theirs adds up.
         luck = (self._luck or 0) * (1 if over is self.shuffles else 2)
-        found = intervals.difference_interval(first, second, self.level, luck)
+        found = verdicts.difference_interval(first, second, self.level, luck)
         if self.over is None:
             return Interval(mean=found.mean)
-        return found.within(bounds(self.question.measure, 1 + self.question.gain))
+        return found.within(MEASURES[self.question.measure].bounds(1 + self.question.gain))
 
     @cached_property
     def spread(self) -> Interval | None:
@@ -160,7 +161,7 @@ class Finding:
     def verdict(self) -> Verdict | None:
         if self.spread is None:
             return None
-        return "identical" if self.identical else intervals.verdict_of(self.spread)
+        return "identical" if self.identical else verdicts.verdict_of(self.spread)
 
     @cached_property
     def lowest(self) -> Lowest | None:
@@ -169,7 +170,7 @@ class Finding:
             return None
         sign = self.question.sign
         group = min(self.groups, key=lambda one: round(sign * fmean(self.values(one)), DECIMALS))
-        level = intervals.level_if_picked(self.level, len(self.groups))
+        level = verdicts.level_if_picked(self.level, len(self.groups))
         if group is self.worst or (value := self.interval(group, level)) is None:
             return None
         return Lowest(family=group.family, label=group.label, value=value, level=level)
@@ -201,7 +202,11 @@ class Finding:
             worst_order_id=self.worst.order.id,
             best_order_id=self.best.order.id,
             search_runs=len(self.searched.runs),
-            searched_on="train" if self.exact else "val" if self.subject.has_val else "test",
+            searched_on="train"
+            if not self.searched.runs
+            else "val"
+            if self.subject.has_val
+            else "test",
             level=self.level,
             over=self.over,
             exact=self.deterministic,
@@ -229,11 +234,13 @@ class Finding:
         )
         if not (self.seedless and self.subject.has_val) or repeated:
             return None
-        return intervals.order_luck(self.values(self.shuffles), self.level)
+        return verdicts.order_luck(self.values(self.shuffles), self.level)
 
     def _sample(self, group: Group) -> Sample:
         """The shuffles that ran stand for the computed ones in what the images add."""
-        weight = (better(self.question.measure) if self.question.gain else 1) / len(group.runs)
+        weight = (MEASURES[self.question.measure].sign if self.question.gain else 1) / len(
+            group.runs
+        )
         images = [
             (side * weight, shares)
             for run in group.runs
@@ -256,3 +263,44 @@ def _shares_of(task: Task, measure: str) -> Shares:
         (found.classes[label], count): shares[found.labels == label]
         for label, count in zip(*np.unique(found.labels, return_counts=True), strict=True)
     }
+
+
+def summary_of(finding: Finding, path: Callable[[Group], str]) -> dict[str, Any]:
+    found = finding.searched.extremes
+
+    def chosen(group: Group, predicted: float, optimal: bool) -> dict[str, Any]:
+        figures = _figures(finding.interval(group))
+        return {"order": path(group), "predicted": predicted, **figures, "optimal": optimal}
+
+    summary: dict[str, Any] = {
+        "measure": finding.question.measure,
+        "verdict": finding.verdict,
+        "runs": {"search": len(finding.searched.runs), "confirm": len(finding.runs)},
+        "worst": chosen(finding.worst, found.worst_predicted, found.worst_optimal),
+        "best": chosen(finding.best, found.best_predicted, found.best_optimal),
+        "random": _figures(finding.interval(finding.shuffles)),
+        "spread": _figures(finding.spread),
+        "ease": finding.ease,
+        "over": finding.over,
+    }
+    if lowest := finding.lowest:
+        group = next(group for group in finding.groups if group.label == lowest.label)
+        order = None if group is finding.shuffles else path(group)
+        named = {"label": lowest.label, "order": order, "level": lowest.level}
+        summary["search_failed"] = named | _figures(lowest.value)
+    if ends := finding.spread_over_images:
+        summary["spread_over_images"] = {"low": ends[0], "high": ends[1]}
+    if finding.question.gain:
+        summary["gain_left"] = finding.gain_left
+    if finding.given:
+        summary["orders"] = [
+            {"label": group.label, "order": path(group), **_figures(finding.interval(group))}
+            for group in finding.given
+        ]
+    if finding.errors:
+        summary["failed"] = finding.errors
+    return summary
+
+
+def _figures(interval: Interval | None) -> dict[str, float | None]:
+    return interval.model_dump() if interval else dict.fromkeys(Interval.model_fields)

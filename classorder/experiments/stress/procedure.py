@@ -3,19 +3,19 @@
 from collections.abc import Generator, Mapping
 from dataclasses import dataclass, replace
 
-from ..errors import InputError
-from ..hashing import digest
-from ..learners.learner import Trial
-from ..learners.reads import Reads
-from ..orders.order import Order
-from ..progress import log
-from .exact.search import ExactSearch
+from ...errors import InputError
+from ...hashing import digest
+from ...learners.learner import Trial
+from ...learners.reads import Reads
+from ...orders.order import Order
+from ...progress import log
+from ...surrogate.exact.extremes import ExactSearch
+from ...surrogate.interface import Surrogate
+from ...surrogate.question import Question
+from .comparison import Comparison, FindRun, Subject, tasks_of
 from .finding import Finding, Group
-from .question import Question
-from .record import Choice, Look, StressRecord
-from .runner import FindRun, Run, Subject, tasks_of
-from .search import Searched, Searcher, Similarity, extremes_of
-from .seeds import Seeds
+from .rounds import Searcher, Seeds
+from .stress_record import Look, StressRecord
 
 MAX_RUNS = 1_000
 MAX_SHUFFLES = 100_000
@@ -49,34 +49,26 @@ class Procedure:
         find: FindRun,
         budget: Budget,
         record: StressRecord,
+        surrogate: Surrogate,
         *,
         given: Mapping[str, Order] | None = None,
-        similarity: Similarity = lambda: None,
-        exact: ExactSearch | None = None,
+        formula: ExactSearch | None = None,
     ) -> None:
+        """`formula` gives the value of any order on the test split, where no seed matters."""
         self.question, self.find, self.budget, self.record = question, find, budget, record
-        self.given, self.similarity, self.exact = given or {}, similarity, exact
-        self.subject, self.seeds = subject, Seeds(budget.seed)
-        self.deterministic = bool(exact and exact.deterministic)
-        self.repeats = 1 if self.deterministic else budget.confirm
+        self.subject, self.given, self.seeds = subject, given or {}, Seeds(budget.seed)
+        self.searcher = Searcher(question, find, self.seeds, record, surrogate)
+        self.formula = formula
+        self.repeats = 1 if formula else budget.confirm
 
     @property
     def planned(self) -> tuple[int, int]:
         """The numbers of search runs and of confirmation runs."""
-        search = 0 if self.exact else self.budget.runs
+        search = self.budget.runs * self.searcher.surrogate.needs_runs
         return search, (2 + len(self.given)) * self.repeats + self._trained_shuffles
 
-    @property
-    def exact_search_is_ahead(self) -> bool:
-        return bool(self.exact) and self._exact_key not in self.record.choices
-
-    def batches(self) -> Generator[list[Run], None, None]:
-        if self.exact:
-            chosen = self.record.chosen(self._exact_key, self._search_exactly)
-            self._searched = Searched(extremes_of(chosen, self.question), [])
-        else:
-            searcher = Searcher(self.question, self.find, self.seeds, self.record, self.similarity)
-            self._searched = yield from searcher.search(self.budget.runs)
+    def batches(self) -> Generator[list[Comparison], None, None]:
+        self._searched = yield from self.searcher.search(self.budget.runs)
         extremes = self._searched.extremes
         self._groups = [
             self._repeated("worst", "worst", extremes.worst),
@@ -85,7 +77,7 @@ class Procedure:
             *(self._repeated("given", label, order) for label, order in self.given.items()),
         ]
         runs = [run for group in self._groups for run in group.runs]
-        _refuse_mixed_revisions(runs, computes=bool(self.exact))
+        _refuse_mixed_revisions(runs, computes=not self._searched.runs)
         yield runs
 
     def finding(self) -> Finding:
@@ -100,7 +92,7 @@ class Procedure:
             shuffles=shuffles,
             given=given,
             look=None,
-            exact=self.exact,
+            formula=self.formula,
         )
         if not all(run.finished for run in found.runs):
             return found
@@ -113,23 +105,6 @@ class Procedure:
             learner = digest([learner, reads])  # an edit of those makes another learner too
         look = self.record.number(Look(question=question, learner=learner, runs=names))
         return replace(found, look=look, computed=self._computed_shuffles())
-
-    @property
-    def _exact_key(self) -> str:
-        asked = [self.question.key, self.budget.seed, self.subject.key(self.question)]
-        return digest([*asked, "classes weigh as in the test split"])
-
-    def _search_exactly(self) -> list[Choice]:
-        assert self.exact
-        log.info("Searching the orders of %s, which needs no training.", self.subject.label)
-        found = self.exact.extremes(self.seeds.to_search("exact"))
-        return [
-            Choice.of(order, aim, predicted, optimal=optimal, identical=found.identical)
-            for order, aim, predicted, optimal in (
-                (found.worst, "worst", found.worst_predicted, found.worst_optimal),
-                (found.best, "best", found.best_predicted, found.best_optimal),
-            )
-        ]
 
     def _repeated(self, family: str, label: str, order: Order) -> Group:
         title = f"the order {label}" if family == "given" else f"the {label} order"
@@ -148,22 +123,20 @@ class Procedure:
 
     @property
     def _trained_shuffles(self) -> int:
-        if self.deterministic or self.budget.shuffles is None:
-            return max(self.budget.confirm, 3) if self.deterministic else self.budget.confirm
-        return self.budget.shuffles
+        if self.formula:
+            return max(self.budget.confirm, 3)
+        return self.budget.shuffles or self.budget.confirm
 
     def _computed_shuffles(self) -> list[float]:
         """Where no seed matters, a shuffle's value needs no run."""
-        if not (self.exact and self.deterministic):
-            return []
-        if not (count := self.budget.shuffles or self.exact.default_shuffles):
+        if not (self.formula and (count := self.budget.shuffles or self.formula.default_shuffles)):
             return []
         log.info("Computing %s shuffles.", f"{count:,}")
         draw, seed = self.seeds.draw("shuffles"), self.seeds.to_confirm("shuffles")
-        return list(map(float, self.exact.shuffles(count, draw, seed)))
+        return list(map(float, self.formula.shuffles(count, draw, seed)))
 
 
-def _refuse_mixed_revisions(runs: list[Run], *, computes: bool) -> None:
+def _refuse_mixed_revisions(runs: list[Comparison], *, computes: bool) -> None:
     """What an exact search `computes` is always of today's learner."""
     tasks = tasks_of(runs)
     for task in tasks:

@@ -5,18 +5,18 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..datasets.catalog import is_builtin
-from ..datasets.manifest import Manifest
-from ..distances.compute import compute_distances
-from ..distances.matrix import DistanceMatrix
-from ..errors import InputError
-from ..orders.families import make_order
-from ..orders.order import Order
-from ..progress import quietly
+from ...datasets.catalog import is_builtin
+from ...datasets.manifest import Manifest
+from ...distances.compute import compute_distances
+from ...distances.matrix import DistanceMatrix
+from ...errors import InputError
+from ...orders.families import make_order
+from ...orders.order import Order
+from ...progress import quietly
+from ...surrogate.fitted.explanation import Explanation
+from ...surrogate.fitted.observed import Layout
+from ...surrogate.fitted.predictor import Check, Prediction, fit_predictor
 from .finding import Finding
-from .model.explanation import Explanation
-from .model.observed import Layout
-from .model.predictor import Check, Prediction, fit_predictor
 
 PREDICTED_SHUFFLES = 1_000
 
@@ -36,16 +36,16 @@ def insight_into(finding: Finding, manifest: Manifest) -> Insight | None:
     """None where the verdict is withheld, no order differs, or too few orders were trained."""
     if finding.verdict in (None, "identical"):
         return None
-    question, exact = finding.question, finding.exact
+    question = finding.question
     runs, shuffles = ([run.observed for run in some] for some in finding.runs_for_the_model)
     try:
         predictor = fit_predictor(runs, question.measure, shuffles, finding.searched.distances)
     except InputError:
         return None
     check, why = predictor.check, predictor.explain(finding.worst.order)
-    if exact and finding.deterministic:
+    if finding.formula:
         known, source = _known_orders(finding, manifest)
-        values = exact.on_test(list(known.values()), 0).tolist() if known else []
+        values = finding.formula.on_test(list(known.values()), 0).tolist() if known else []
         computed = {name: Prediction(v, v, v) for name, v in zip(known, values, strict=True)}
         return Insight(check, why, [], computed, source)
     if not check.earned:

@@ -9,7 +9,7 @@ from ...orders.constraints.space import OrderSpace
 from ...orders.objectives import Floats, Ints
 from ...orders.solvers.kernels import compiled
 from ...progress import progress_bar
-from .rivals import Bits, Loss, Rivals, add_phase, losses, phase_loss
+from .rivals import Bits, PhaseLoss, Rivals, add_phase, losses, phase_loss
 
 STEPS_PER_CLASS = 3000
 MOST_WORK = 2e11  # operations on words, for one extreme: about a minute
@@ -19,7 +19,7 @@ HOT, COLD = 0.3, 0.003  # temperatures, as shares of what a random swap changes
 STRETCHES = 50  # of a chain, between which an interruption is noticed
 
 
-def anneal(rivals: Rivals, loss: Loss, space: OrderSpace, sign: int, seed: int) -> Ints:
+def anneal(rivals: Rivals, loss: PhaseLoss, space: OrderSpace, sign: int, seed: int) -> Ints:
     """An order with a low `sign` times its loss. Work is counted, so a seed fixes the result."""
     random, classes = np.random.default_rng([seed, sign + 1]), len(space.classes)
     step_work = (len(rivals.used) + 16) * (max(space.sizes) + 2 * len(space.sizes)) + 20 * classes
@@ -43,7 +43,7 @@ def anneal(rivals: Rivals, loss: Loss, space: OrderSpace, sign: int, seed: int) 
 @compiled
 def _walk(
     rivals: Rivals,
-    loss: Loss,
+    loss: PhaseLoss,
     rules: Links,
     phase: Ints,
     best: Ints,

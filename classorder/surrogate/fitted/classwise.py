@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from ...measures import MEASURES
 from ...orders.objectives import Floats, Ints
 
 Array = NDArray[np.floating[Any]]
@@ -60,8 +61,8 @@ class Classwise(ABC):
         count = len(self.sizes)
         seen, last = np.tri(count, dtype=np.bool_), 1.0 * (np.arange(count) == count - 1)
         totals = (membership(phase, count) @ self.weights).reshape(-1, count)
-        if measure != "forgetting":
-            counted = np.full(count, 1 / count) if measure == "average_accuracy" else last
+        if MEASURES[measure].is_accuracy:
+            counted = MEASURES[measure].weights(count)
             shares: Floats = (100 * counted / totals.cumsum(1))[:, :, None] * seen
             return shares
         by_arrival = (accuracy * self.weights) @ (phase[:, :, None] == np.arange(count))
@@ -72,7 +73,7 @@ class Classwise(ABC):
 
     def level(self, counted: Floats, accuracy: Array, measure: str) -> Floats:
         """By t, for one order: a class that joins a mean moves it by its distance from this."""
-        if measure == "forgetting":
+        if not MEASURES[measure].is_accuracy:
             return np.zeros(len(counted))
         level: Floats = (counted * accuracy).sum(1) / np.maximum(counted.sum(1), 1e-12)
         return level

@@ -6,9 +6,9 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..files import header, read_model, write_json
-from ..orders.order import Order
-from ..results.record import STRESS_RECORD
+from ...files import header, read_model, write_json
+from ...orders.order import Order
+from ...results.record import STRESS_RECORD
 
 
 class Choice(BaseModel):

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...learners.outcome import Outcome
+from ...measures import MEASURES
 from ...orders.objectives import Floats, Ints
 from ...orders.phases import describe_sizes
 
@@ -25,12 +26,7 @@ class Observed:
         own = _measured(self.outcome, measure)
         if self.baseline is None:
             return own
-        return better(measure) * (own - _measured(self.baseline, measure))
-
-
-def better(measure: str) -> int:
-    """The sign of a change for the better."""
-    return -1 if measure == "forgetting" else 1
+        return MEASURES[measure].sign * (own - _measured(self.baseline, measure))
 
 
 def _measured(outcome: Outcome, measure: str) -> float:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from ..datasets.reference import DatasetRef
+from ..measures import MEASURES
 from ..orders.constraints.rules import Constraints
 from ..orders.constraints.space import OrderSpace
 from ..orders.order import Order
@@ -29,7 +30,7 @@ class Question:
     @property
     def sign(self) -> int:
         """1 where a higher value is better, else -1."""
-        return -1 if self.measure == "forgetting" and not self.gain else 1
+        return 1 if self.gain else MEASURES[self.measure].sign
 
     @cached_property
     def space(self) -> OrderSpace:

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from ..experiments.task import Task
-from ..hashing import digest
-from ..learners.learner import Learner, Trial
-from .model.observed import Observed
-from .question import Question
+from ...hashing import digest
+from ...learners.learner import Learner, Trial
+from ...surrogate.fitted.observed import Observed
+from ...surrogate.question import Question
+from ..task import Task
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Subject:
 
 
 @dataclass(frozen=True)
-class Run:
+class Comparison:
     trial: Trial
     shuffle: bool
     tasks: list[Task]  # the learner's, then the baseline's
@@ -56,8 +56,8 @@ class Run:
 
 
 # The run of a trial, under the order's name in words, with whatever of it has finished before.
-FindRun = Callable[[Trial, str, bool], Run]
+FindRun = Callable[[Trial, str, bool], Comparison]
 
 
-def tasks_of(runs: Iterable[Run]) -> list[Task]:
+def tasks_of(runs: Iterable[Comparison]) -> list[Task]:
     return [task for run in runs for task in run.tasks]

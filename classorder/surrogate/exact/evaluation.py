@@ -12,7 +12,7 @@ from ...learners.frozen.penalty import MOST_FEATURES
 from ...limits import check_memory
 from ...orders.objectives import Floats, Ints
 from ...progress import progress_bar
-from .rivals import Loss, Rivals, losses
+from .rivals import PhaseLoss, Rivals, losses
 
 SCORES_AT_ONCE = 50_000_000
 
@@ -25,7 +25,7 @@ class Evaluation:
     """
 
     fit: Fitted
-    loss: Loss
+    loss: PhaseLoss
     on_test: bool
 
     def __post_init__(self) -> None:

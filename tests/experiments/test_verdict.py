@@ -71,7 +71,7 @@ def claims_that_it_matters(text):
 
 @pytest.mark.parametrize(("images", "baseline"), [(2, None), (30, "ridge")])
 def test_on_pure_noise_a_closed_form_learner_seldom_matters_or_gains(monkeypatch, images, baseline):
-    monkeypatch.setattr("classorder.stressing.write_stress_report", lambda *_: None)
+    monkeypatch.setattr("classorder.report.stress_page.write_stress_report", lambda *_: None)
     found = [on_noise(seed, images, method="ncm", baseline=baseline) for seed in range(8)]
     assert sum(one["verdict"] == "matters" for one in found) <= 1
     assert sum(one.get("gain_left", False) for one in found) <= 1

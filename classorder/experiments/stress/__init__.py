@@ -1,0 +1,1 @@
+"""A stress test: search, confirm on fresh seeds, and judge."""

@@ -1,0 +1,155 @@
+"""The search: rounds of runs on `val`, each chosen by a surrogate; and the seeds of all runs."""
+
+from collections.abc import Generator, Iterable, Sequence
+from dataclasses import dataclass
+
+from ...distances.matrix import DistanceMatrix
+from ...errors import InputError
+from ...hashing import digest
+from ...learners.learner import Trial
+from ...surrogate.fitted.observed import Observed
+from ...surrogate.interface import Surrogate
+from ...surrogate.question import Extremes, Question
+from .comparison import Comparison, FindRun
+from .stress_record import Choice, StressRecord
+
+# Above the seeds that people type, and small enough for a script to multiply by a thousand.
+LOWEST, HIGHEST = 10_000, 2_000_000
+
+
+class Seeds:
+    """Searches train with even seeds and confirmations with odd ones, so the two never meet."""
+
+    def __init__(self, seed: int, taken: Iterable[int] = ()) -> None:
+        self.seed, self._taken = seed, set(taken)
+
+    def draw(self, *purpose: object) -> int:
+        """For drawing orders, where a repeat does no harm."""
+        return int(digest([self.seed, *purpose])[:8], 16)
+
+    def to_search(self, *purpose: object) -> int:
+        return self._unused(0, "search", *purpose)
+
+    def to_confirm(self, *purpose: object) -> int:
+        return self._unused(1, "confirm", *purpose)
+
+    def _unused(self, parity: int, *purpose: object) -> int:
+        seed = LOWEST + self.draw(*purpose) % ((HIGHEST - LOWEST) // 2) * 2 + parity
+        while seed in self._taken:
+            seed += 2
+        self._taken.add(seed)
+        return seed
+
+
+MOST_FAILURES = 8  # in one round
+
+
+class SearchFailed(InputError):
+    """So many runs failed that replacing them is of no use."""
+
+
+@dataclass(frozen=True)
+class Searched:
+    extremes: Extremes
+    runs: list[Comparison]
+    distances: DistanceMatrix | None = None  # what the surrogate borrowed
+    description: str | None = None  # of a search that needed no runs
+
+
+@dataclass(frozen=True)
+class Searcher:
+    question: Question
+    find: FindRun
+    seeds: Seeds
+    record: StressRecord
+    surrogate: Surrogate
+
+    def search(self, budget: int) -> Generator[list[Comparison], None, Searched]:
+        """Yields runs for the caller to complete. A smaller budget only cuts the rounds short."""
+        runs: list[Comparison] = []
+        number = 0
+        while len(runs) < budget and self.surrogate.needs_runs:
+            choices = self._proposals(number, [run.observed for run in runs])
+            runs += yield from self._round(number, choices[: budget - len(runs)])
+            number += 1
+        observed = [run.observed for run in runs]
+
+        def choose() -> list[Choice]:
+            found = self.surrogate.extremes(observed)
+            return [
+                Choice.of(order, aim, predicted, optimal=optimal, identical=found.identical)
+                for order, aim, predicted, optimal in (
+                    (found.worst, "worst", found.worst_predicted, found.worst_optimal),
+                    (found.best, "best", found.best_predicted, found.best_optimal),
+                )
+            ]
+
+        chosen = self.record.chosen(self._key("extremes", observed), choose)
+        about = self.surrogate.borrowed(observed), self.surrogate.description
+        return Searched(_extremes_of(chosen, self.question), runs, *about)
+
+    @property
+    def must_compute_first(self) -> bool:
+        """Whether a long search comes before its first runs can be known."""
+        is_stored = self._key("extremes", []) in self.record.choices
+        return not (self.surrogate.needs_runs or is_stored)
+
+    def _proposals(self, number: int, runs: Sequence[Observed]) -> list[Choice]:
+        return self.record.chosen(
+            self._key(number, runs),
+            lambda: [Choice.of(one.order, one.aim) for one in self.surrogate.propose(number, runs)],
+        )
+
+    def _round(
+        self, number: int, choices: list[Choice]
+    ) -> Generator[list[Comparison], None, list[Comparison]]:
+        """A run that fails gives its place to a shuffle, and is not tried again once that ends."""
+        attempts = [self._attempts(number, index, one) for index, one in enumerate(choices)]
+        runs, failed = [own[0] for own in attempts], 0
+        batch = runs
+        while batch:
+            yield batch
+            unfinished = [index for index, run in enumerate(runs) if not run.finished]
+            if (failed := failed + len(unfinished)) >= MOST_FAILURES:
+                raise SearchFailed(
+                    f"The search stops, since {failed} runs of one round failed. The last was "
+                    f"{runs[unfinished[-1]].errors[0]}"
+                )
+            for index in unfinished:
+                del attempts[index][0]
+                runs[index] = attempts[index][0]
+            batch = [runs[index] for index in unfinished]
+        return runs
+
+    def _attempts(self, number: int, index: int, choice: Choice) -> list[Comparison]:
+        """The runs that may fill one place, in turn; or only the one that has filled it."""
+        attempts = []
+        seeds = [self.seeds.to_search(number, index, k) for k in range(MOST_FAILURES)]
+        for attempt, seed in enumerate(seeds):
+            if attempt:
+                other = self.surrogate.replacement(number, index, attempt)
+                choice = Choice.of(other.order, other.aim)
+            shuffle = choice.aim == "shuffle"
+            title = f"{'a shuffle' if shuffle else 'a guess at the ' + choice.aim} (search)"
+            trial = Trial(self.question.order(choice.phases), seed, "val")
+            if (run := self.find(trial, title, shuffle)).finished:
+                return [run]
+            attempts.append(run)
+        return attempts
+
+    def _key(self, step: object, runs: Sequence[Observed]) -> str:
+        return digest([self.question.key, self.seeds.seed, *self.surrogate.knows(step, runs)])
+
+
+def _extremes_of(chosen: Sequence[Choice], question: Question) -> Extremes:
+    worst, best = chosen
+    assert worst.predicted is not None and best.predicted is not None
+    return Extremes(
+        question.order(worst.phases),
+        question.order(best.phases),
+        worst.predicted,
+        best.predicted,
+        worst.optimal,
+        best.optimal,
+        worst.identical,
+    )

@@ -1,1 +1,0 @@
-"""Finding a learner's worst and best order, and confirming them."""
