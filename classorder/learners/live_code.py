@@ -55,6 +55,9 @@ class Snapshot:
         self.named_files = sorted(filter(os.path.isfile, reader.words))[:MANY]
         self._variables, self._process = list(reader.variables.values()), _THIS_PROCESS
 
+    def __repr__(self) -> str:
+        return repr(self.value)
+
     def restored(self) -> Any:
         if self._process != _THIS_PROCESS:
             self._process = _THIS_PROCESS

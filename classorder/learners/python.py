@@ -1,7 +1,6 @@
 """Learners that are Python objects: a function, or an estimator in scikit-learn's style."""
 
 import inspect
-import json
 import math
 import re
 import time
@@ -17,11 +16,11 @@ from numpy.typing import NDArray
 
 from ..datasets.catalog import load_manifest
 from ..datasets.dataset import Dataset, Split, SplitName
+from ..datasets.duplicates import require_new_samples
 from ..datasets.load import load_dataset
 from ..datasets.names import match_names
 from ..datasets.reference import DatasetRef
 from ..errors import InputError, some
-from ..files import write_text
 from ..hashing import digest
 from ..measures import forgetting
 from ..orders.order import Order
@@ -32,7 +31,7 @@ from .live_code import Snapshot, live_digest
 from .outcome import Outcome
 from .predictions import UNSEEN, Predictions
 from .reads import Input, Recording, changed_inputs
-from .reported import read_reported
+from .reported import checked_outcome
 
 _ACCEPTED = (
     "Give a method's name, a Method class, a function learner(order, seed), or a classifier with "
@@ -135,19 +134,14 @@ class Function(_Python):
         function, order = self.given.restored(), self._named(trial.order)
         offered = {"split": trial.split, "device": device}
         given = function(order, trial.seed, **{key: offered[key] for key in _extras(function)})
-        content, source = _plain(given), f"What {self._label} returned"
+        content = _plain(given)
         if not isinstance(content, list | dict):
             raise InputError(
                 f"{self._label} returned {given!r:.60}. Return a list with the accuracy after "
                 'each phase, in percent, or {"accuracy": [...], "per_class": [...]}.'
             )
-        path = folder / "out" / "result.json"
         content = content if isinstance(content, dict) else {"accuracy": content}
-        write_text(path, json.dumps(content, default=repr))
-        try:
-            return read_reported(path, order)
-        except InputError as error:
-            raise InputError(str(error).replace(str(path), source)) from error
+        return checked_outcome(f"What {self._label} returned", content, order)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -195,6 +189,7 @@ class Estimator(_Python):
             per_class=tuple(per_class),
             confusion=confusion,
             forgetting=forgetting(by_phase),
+            duplicates=data.duplicates,
         )
 
     def _guesses(
@@ -230,6 +225,7 @@ class Estimator(_Python):
         if split not in self._loaded:
             loading: Any = {"download": self.download, "skip_unreadable": self.skip_unreadable}
             self._loaded[split] = load_dataset(self.dataset, split=split, **loading)
+        require_new_samples(self._loaded[split])
         return self._loaded[split]
 
     @cached_property

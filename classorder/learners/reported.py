@@ -1,6 +1,6 @@
-"""The result file that a user's program writes, checked against the order that it was given."""
+"""What a user's program or function reports, checked against the order that it was given."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
 from statistics import fmean
@@ -37,17 +37,21 @@ def read_reported(path: Path, order: Order) -> Outcome:
     content = read_json(path)
     if not isinstance(content, dict):
         raise InputError(f'{path}: must be an object such as {{"accuracy": [91.0, 74.5]}}.')
+    return checked_outcome(path, content, order)
+
+
+def checked_outcome(source: object, content: Mapping[str, object], order: Order) -> Outcome:
     try:
         reported = _Reported.model_validate(content)
     except ValidationError as error:
-        raise invalid(path, error) from error
-    _check_length(path, "accuracy", reported.accuracy, order)
+        raise invalid(source, error) from error
+    _check_length(source, "accuracy", reported.accuracy, order)
 
     per_class = confusion = forgotten = None
     if reported.per_class is not None:
-        _check_length(path, "per_class", reported.per_class, order)
+        _check_length(source, "per_class", reported.per_class, order)
         per_class = [
-            _by_class(f"{path}: per_class, phase {number}", given, order.classes[:seen], accuracy)
+            _by_class(f"{source}: per_class, phase {number}", given, order.classes[:seen], accuracy)
             for number, (given, seen, accuracy) in enumerate(
                 zip(reported.per_class, accumulate(order.sizes), reported.accuracy, strict=True), 1
             )
@@ -59,9 +63,11 @@ def read_reported(path: Path, order: Order) -> Outcome:
             ]
         )
     if reported.confusion:
-        source, rows = f"{path}: confusion", reported.confusion
+        rows = reported.confusion
         used = list({*rows, *(name for row in rows.values() for name in row)})
-        named = dict(zip(used, match_names(used, order.classes, source), strict=True))
+        named = dict(
+            zip(used, match_names(used, order.classes, f"{source}: confusion"), strict=True)
+        )
         confusion = {
             named[true]: {named[guess]: amount for guess, amount in row.items() if amount}
             for true, row in rows.items()
@@ -73,12 +79,12 @@ def read_reported(path: Path, order: Order) -> Outcome:
         confusion=confusion,
         forgetting=forgotten,
     )
-    _check_percent(path, outcome, order)
-    _check_agreement(path, outcome, order)
+    _check_percent(source, outcome, order)
+    _check_agreement(source, outcome, order)
     return outcome
 
 
-def _check_percent(path: Path, outcome: Outcome, order: Order) -> None:
+def _check_percent(source: object, outcome: Outcome, order: Order) -> None:
     """Up to 1 is a percentage only near chance on many classes, or if `per_class` bears it out."""
     for phase, seen in enumerate(accumulate(order.sizes)):
         value = outcome.accuracy[phase]
@@ -86,12 +92,12 @@ def _check_percent(path: Path, outcome: Outcome, order: Order) -> None:
         borne_out = outcome.per_class and max(outcome.per_class[phase].values()) > 1
         if 0 < value <= 1 and not (near_chance or borne_out):
             raise InputError(
-                f"{path}: accuracy looks like fractions, with {value:g} after phase {phase + 1}. "
+                f"{source}: accuracy looks like fractions, with {value:g} after phase {phase + 1}. "
                 "Write percent, such as 74.5. If it is that low, give per_class too."
             )
 
 
-def _check_agreement(path: Path, outcome: Outcome, order: Order) -> None:
+def _check_agreement(source: object, outcome: Outcome, order: Order) -> None:
     """Each accuracy must be the mean of its classes', weighted equally or by their test images."""
     rows, key = dict(enumerate(outcome.per_class or ())), "per_class"
     last, confusion = len(order.phases) - 1, outcome.confusion or {}
@@ -102,7 +108,7 @@ def _check_agreement(path: Path, outcome: Outcome, order: Order) -> None:
         # A row of rounded percentages or fractions need not add up.
         if min(abs(stated - own) for own in (recalls[name], diagonal, 100 * diagonal)) > ROUNDING:
             raise InputError(
-                f"{path}: confusion has {recalls[name]:.1f}% of {name!r} right, and per_class "
+                f"{source}: confusion has {recalls[name]:.1f}% of {name!r} right, and per_class "
                 f"{stated:g}%. Give it after the last phase, with a row for each true class."
             )
     is_whole = len(totals) == len(order.classes)
@@ -125,7 +131,7 @@ def _check_agreement(path: Path, outcome: Outcome, order: Order) -> None:
     if not agrees:
         phase = list(rows)[abs(off).argmax()]
         raise InputError(
-            f"{path}: accuracy is {outcome.accuracy[phase]:g} after phase {phase + 1}, and its "
+            f"{source}: accuracy is {outcome.accuracy[phase]:g} after phase {phase + 1}, and its "
             f"{key} gives {fmean(rows[phase].values()):.1f}. Report the accuracy on all classes "
             "seen so far, not only on the newest. If some classes have far more test images than "
             "others, give confusion in images."
@@ -150,10 +156,10 @@ def _is_newest_only(gaps: Floats, order: Order) -> bool:
     return bool(from_all > max(10 * ROUNDING, 100 * np.abs(newest).sum()))
 
 
-def _check_length(path: Path, key: str, entries: Sequence[object], order: Order) -> None:
+def _check_length(source: object, key: str, entries: Sequence[object], order: Order) -> None:
     if len(entries) != len(order.phases):
         raise InputError(
-            f"{path}: {key} has {len(entries)} entries, and the order has {len(order.phases)} "
+            f"{source}: {key} has {len(entries)} entries, and the order has {len(order.phases)} "
             "phases. Give one for each phase."
         )
 
