@@ -28,7 +28,7 @@ import pandas as pd
 from scipy import stats
 
 from classorder import stress_test
-from classorder.experiments.stress.comparison import Part, Run, Subject
+from classorder.experiments.stress.comparison import Comparison, Subject
 from classorder.experiments.stress.finding import Finding, Group
 from classorder.experiments.stress.rounds import Searched
 from classorder.learners.learner import Trial
@@ -271,8 +271,8 @@ def verdict_on_a_script(rng, luck, noise, shuffles=3, effect=0):
     def group(family, levels):
         values = 50 + np.array(levels) + rng.normal(0, noise, len(levels))
         outcomes = [Outcome(phases=trial.order.phases, accuracy=[value]) for value in values]
-        job = SimpleNamespace(name="script", folder=Path("nowhere"))
-        return Group(family, family, [Run(trial, False, [Part("", job, one)]) for one in outcomes])
+        tasks = [SimpleNamespace(name="", folder=Path("nowhere"), outcome=one) for one in outcomes]
+        return Group(family, family, [Comparison(trial, False, [task]) for task in tasks])
 
     best = 3 * effect + rng.normal(0, luck)  # at its hardest: the worst has the opposite luck
     return Finding(
