@@ -13,7 +13,10 @@ from .output import command, print_json
 def plot(
     subjects: Annotated[
         list[Path],
-        Argument(metavar="ORDER|DISTANCES|RUN...", help="An order, a matrix, or runs' folders."),
+        Argument(
+            metavar="DIR|ORDER|DISTANCES...",
+            help="Folders of studies, stress tests or runs; an order; or a matrix.",
+        ),
     ],
     dataset: options.DatasetName = None,
     out: Annotated[
@@ -21,7 +24,7 @@ def plot(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Draw an order, a distance matrix or the curves of runs."""
+    """Draw a report's figure, an order, a distance matrix or the curves of runs."""
     from ..report.plot import plot as draw
 
     whole = subjects[0].resolve()

@@ -1,11 +1,13 @@
-"""One figure of an order, a distance matrix, or runs."""
+"""`plot`: one figure of an experiment, an order, a distance matrix, or runs."""
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
+import pandas as pd
 from matplotlib.figure import Figure
 
 from ..cil.result import RunResult
@@ -20,23 +22,26 @@ from ..progress import log
 from ..results.record import RECORD
 from ..tables import TABLE_SUFFIXES
 from . import figures, order_figures
+from .pictures import headline_picture
+from .write import analyse
 
 KINDS = ("png", "svg", "pdf")
 
-Subject = Order | DistanceMatrix | RunResult | PathLike
+Drawable = Order | DistanceMatrix | RunResult | PathLike | pd.DataFrame | Mapping[str, Any]
 Run = RunResult | Outcome
 
 
 def plot(
-    subject: Subject | Sequence[Subject],
+    subject: Drawable | Sequence[Drawable],
     *,
     dataset: PathLike | DatasetRef | None = None,
     out: PathLike | None = None,
 ) -> Figure:
-    """Draw an order's phases, a matrix's heat map or runs' accuracy, and return the figure.
+    """Draw a report's figure, an order's phases, a matrix's heat map or runs' accuracy.
 
     Args:
-        subject: the object, or its file (for a run, its folder). A list of runs is overlaid.
+        subject: the object, or its file or folder; or what `run_study` or `stress_test` returned.
+            A list of runs is overlaid, and a list of experiments is joined as in a report.
         dataset: gives the superclasses and the classes' titles. By default, the subject's own.
         out: also save the figure as this .png, .svg or .pdf file.
     """
@@ -46,16 +51,21 @@ def plot(
     given = subject if isinstance(subject, Sequence) and not isinstance(subject, str) else [subject]
     loaded = [_load(own, dataset) for own in given]
     runs = [own for own in loaded if isinstance(own, RunResult | Outcome)]
+    folders = [own for own in loaded if isinstance(own, Path)]
     if len(loaded) == 1 and isinstance(first := loaded[0], Order | DistanceMatrix):
         described = _descriptions(dataset, first.dataset)
         if isinstance(first, Order):
             figure = order_figures.order_grid(first.phases, *described)
         else:
             figure = order_figures.heat_map(first, *described)
-    elif not runs or len(runs) < len(loaded):
-        raise InputError("Give one order, one matrix, or runs: only runs can share a figure.")
+    elif not loaded or len(loaded) not in (len(runs), len(folders)):
+        raise InputError("Give one order, one matrix, runs, or studies and stress tests.")
     elif dataset is not None:
-        raise InputError("--dataset has no effect on the plot of a run. Leave it out.")
+        raise InputError("--dataset has no effect on the plot of results. Leave it out.")
+    elif folders:
+        if (picture := headline_picture(analyse(folders))) is None:
+            raise InputError(f"{folders[0]}: no run has a result yet, so there is nothing to draw.")
+        figure = picture.draw()
     else:
         figure = _curves(runs, _run_names(runs, given))
     if out is not None:
@@ -64,12 +74,17 @@ def plot(
     return figure
 
 
-def _load(subject: Subject, dataset: PathLike | DatasetRef | None) -> Order | DistanceMatrix | Run:
+def _load(
+    subject: Drawable, dataset: PathLike | DatasetRef | None
+) -> Order | DistanceMatrix | Run | Path:
+    """An experiment is given as its folder."""
     if isinstance(subject, Order | DistanceMatrix | RunResult):
         return subject
+    if not isinstance(subject, str | os.PathLike):
+        return _folder_of(subject)
     path = Path(subject)
     if path.name == RECORD or (path / RECORD).exists():
-        raise InputError(f"{path}: is a study. 'classorder report' draws its figures.")
+        return path if path.is_dir() else path.parent
     if path.is_dir() or path.name == "result.json":
         folder = path if path.is_dir() else path.parent
         content = read_json(folder / "result.json")
@@ -78,6 +93,21 @@ def _load(subject: Subject, dataset: PathLike | DatasetRef | None) -> Order | Di
     if path.suffix.lower() in (".npz", *TABLE_SUFFIXES):
         return DistanceMatrix.load(path)
     return Order.load(path, dataset=dataset)
+
+
+def _folder_of(returned: object) -> Path:
+    if isinstance(returned, pd.DataFrame) and "out" in returned.attrs:
+        return Path(returned.attrs["out"])
+    if isinstance(returned, Mapping):
+        learners = returned.get("learners", {"": returned}).values()
+        orders = [Path(own["worst"]["order"]) for own in learners if "worst" in own]
+        for folder in orders[0].parents if orders else ():
+            if (folder / RECORD).exists():
+                return folder
+    raise InputError(
+        f"This {type(returned).__name__} leads to no folder of results. Give the folder of a study "
+        "or a stress test, an order, a distance matrix, or runs."
+    )
 
 
 def _descriptions(
@@ -96,7 +126,7 @@ def _descriptions(
     return manifest.superclasses, manifest.titles
 
 
-def _run_names(runs: Sequence[Run], given: Sequence[Subject]) -> list[str]:
+def _run_names(runs: Sequence[Run], given: Sequence[Drawable]) -> list[str]:
     """Method and seed; failing that the folders' names; numbered if those too are alike."""
     described = [f"{r.method}, seed {r.seed}" if isinstance(r, RunResult) else "" for r in runs]
     if all(described) and len(set(described)) == len(runs):

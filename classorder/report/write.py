@@ -90,13 +90,8 @@ def write_chapters(
     if kind not in (".html", ".md", ".tex"):
         raise InputError(f"{out}: a report's name must end in .html, .md or .tex.")
     check_outputs([out, *(paper / name for name in FILES if paper)], sources)
-    for source in sources:
-        tell_pending(source)
-    gathered = gather(sources, measure)
-    stressed = [found.baseline for own in gathered for found in own.confirmed if found.baseline]
-    baselines = list(dict.fromkeys(_known_method(b, gathered) for b in baselines or stressed))
-    orders = _known_order(baseline_order, gathered)
-    analyses = [Analysis(evidence, baselines) for evidence in gathered]
+    analyses = analyse(sources, baselines, measure)
+    orders = _known_order(baseline_order, [analysis.evidence for analysis in analyses])
     held = supported(analyses)
     chapters = [_chapter(*parts) for parts in zip(analyses, held, orders, strict=True)]
     table, picture = headline_table(analyses, held), headline_picture(analyses)
@@ -108,6 +103,17 @@ def write_chapters(
     else:
         write_text(out, (_markdown if kind == ".md" else _latex)(table, chapters))
     return chapters
+
+
+def analyse(
+    sources: Sequence[Path], baselines: Sequence[str] = (), measure: str | None = None
+) -> list[Analysis]:
+    for source in sources:
+        tell_pending(source)
+    gathered = gather(sources, measure)
+    stressed = [found.baseline for own in gathered for found in own.confirmed if found.baseline]
+    baselines = list(dict.fromkeys(_known_method(b, gathered) for b in baselines or stressed))
+    return [Analysis(evidence, baselines) for evidence in gathered]
 
 
 def _known_method(name: str, gathered: Sequence[Evidence]) -> str:

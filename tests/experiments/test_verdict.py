@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from classorder import stress_test, write_report
+from classorder import plot, stress_test, write_report
 from classorder.learners.outcome import Outcome
 from classorder.learners.predictions import Predictions
 from classorder.results.plans import image_shares
@@ -85,6 +85,8 @@ def test_the_page_and_the_paper_say_what_the_interval_does():
     spread, text = found["spread"], published("s1")
     assert spread["low"] < 0 < spread["mean"] and found["verdict"] == "not-shown"
     assert f"{spread['low']:+.2f} to {spread['high']:+.2f}" in text
+    drawn = [x for line in plot(found).axes[0].lines for x in line.get_xdata()]
+    assert pytest.approx(found["worst"]["mean"]) in drawn
     assert "training samples" in text and "validation" not in text
     assert not claims_that_it_matters(text + Path("s1/report.html").read_text())
 
