@@ -14,10 +14,10 @@ from PIL import Image
 from ..errors import InputError, some
 from ..files import header, write_npz
 from ..limits import MAX_ARRAY_BYTES, check_classes, check_image_size
-from ..progress import progress_bar
+from ..progress import log, progress_bar
 from .images import as_bytes, decode, longer_side
 from .reference import DatasetRef
-from .source import TEST, TRAIN, VAL, Sample
+from .source import TEST, TRAIN, VAL, FixedSplit, Sample
 from .store import cache_folder
 
 _LARGEST_DEFAULT_SIDE = 256
@@ -83,6 +83,9 @@ def _from_arrays(x: Any, y: Any, *test: Any) -> DatasetRef:
     arrays["labels"] = np.concatenate(labels)
     if test:
         arrays["split"] = np.repeat([TRAIN, TEST], [len(part) for part in labels])
+    else:  # now, or each worker would say so again
+        log.warning(FixedSplit.NOTICE, "(X, y)")
+        arrays["split"] = np.array(list(map(FixedSplit().assign, labels[0].tolist())))
     side = min(max(arrays["images"].shape[1:3]), _LARGEST_DEFAULT_SIDE) if shape[1:] else None
     return _cached(arrays, {"name": "arrays", "image_size": side})
 

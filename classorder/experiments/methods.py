@@ -3,12 +3,13 @@
 from collections.abc import Collection
 
 from ..cil.method import Method
-from ..cil.registry import closed_form_name
+from ..cil.registry import closed_form_name, is_builtin
 from ..errors import InputError, suggest
 from ..learners.command import Command
 from ..learners.frameworks.framework import Framework
 from ..learners.frozen.learner import Frozen
 from ..learners.learner import Learner
+from ..learners.live_code import Snapshot
 from ..learners.method_code import current_method
 from ..learners.single import method_learner
 from ..training.pretrained.find import PRETRAINED, located
@@ -43,8 +44,13 @@ def make_learner(spec: MethodSpec, study: Study, matrices: Matrices) -> Learner:
     if spec.learner is not None and not _is_method(spec.learner):
         from ..learners.python import python_learner
 
+        if spec.backbone:
+            raise InputError(
+                f"backbone does not reach {spec.name}. Give embeddings as the data set: "
+                "compute_statistics(..., save_embeddings=FILE) writes them."
+            )
         fetching = study.model_dump(include={"download", "skip_unreadable"})
-        return python_learner(spec.learner, dataset=matrices.ref, **fetching)
+        return python_learner(spec.learner, label=spec.name, dataset=matrices.ref, **fetching)
     # The study's [set] reaches the methods that have the setting, under their own `set`.
     known = set(_settings_of(spec)) - (MEMORY if spec.set.keys() & MEMORY else set())
     common = {key: value for key, value in study.set.items() if key in known}
@@ -56,8 +62,11 @@ def make_learner(spec: MethodSpec, study: Study, matrices: Matrices) -> Learner:
     distances = None
     if spec.distances is not None:
         distances = matrices.find(spec.distances) or matrices.stand_in()
+    method = spec.method or spec.learner
+    if not (isinstance(method, str) or is_builtin(method)):
+        method = Snapshot(method, method, method.__module__, spec.name)
     return method_learner(
-        method=spec.method or spec.learner,
+        method=method,
         backbone=spec.backbone and located(spec.backbone, study.folder),
         dataset=matrices.ref,
         recipe=spec.recipe or (study.recipe if is_trained else None),

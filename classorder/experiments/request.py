@@ -10,6 +10,7 @@ from ..cil.registry import closed_form_name
 from ..datasets.catalog import resolve
 from ..errors import InputError, unknown
 from ..files import PathLike
+from ..learners.identity import numbered
 from ..orders.constraints.rules import ConstraintsLike, as_constraints
 from ..orders.order import Order
 from ..results.rows import plain_label
@@ -17,6 +18,7 @@ from .methods import MEMORY
 from .spec import MethodSpec, Protocol, Study, read_study, study_of
 
 MAX_WORKERS = 256
+Entry = dict[str, Any]  # of a study file's `methods`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,28 +99,30 @@ class Request:
             named = [(None, "ncm" if self.backbone else "post-scaling")]
         if self.backbone and not named and self.baseline is None:
             raise InputError("--backbone cannot go with a command, which is the learner.")
-        methods = [*self._command(), *(self._method(*one) for one in named)]
+        methods = self._command()
+        for label, method in named:
+            methods.append(self._method(label, method, methods))
         if self.baseline is not None:
-            base = self._method(None, self.baseline)
-            methods = [
-                one for one in methods if one["label"].casefold() != base["label"].casefold()
-            ]
-            if not methods:
+            own = [one for one in methods if _is_meant(self.baseline, one)]
+            base = own[0] if own else self._method(None, self.baseline, methods)
+            if not (others := [one for one in methods if one is not base]):
                 raise InputError(f"{base['label']} would be its own baseline. Name another method.")
-            methods.append(base)
+            methods = [*others, base]
         return study_of(
             {"orders": "random", **flags, "methods": methods}, Path.cwd(), "The options"
         )
 
-    def _method(self, label: str | None, method: object) -> dict[str, Any]:
+    def _method(self, label: str | None, method: object, others: list[Entry]) -> Entry:
+        backbone = {"backbone": str(self.backbone)} if self.backbone else {}
         if isinstance(method, str):
-            backbone = {"backbone": str(self.backbone)} if self.backbone else {}
             return {"label": label or method, "method": method, **backbone}
         from ..learners.python import label_of
 
-        return {"label": label or label_of(method), "learner": method}
+        taken = {str(one["label"]).casefold() for one in others}
+        free = (name for name in numbered(label_of(method)) if name.casefold() not in taken)
+        return {"label": label or next(free), "learner": method, **backbone}
 
-    def _command(self) -> list[dict[str, Any]]:
+    def _command(self) -> list[Entry]:
         if self.command is None:
             if self.code:
                 raise InputError("--code lists the files of a command. Give one after --.")
@@ -161,6 +165,12 @@ class Request:
                 return spec
         labels = [spec.name for spec in study.methods]
         raise InputError(f"{self.study}: {unknown('method', str(label), labels)}")
+
+
+def _is_meant(baseline: object, entry: Entry) -> bool:
+    if isinstance(baseline, str):
+        return baseline.casefold() == str(entry["label"]).casefold()
+    return baseline is entry.get("learner")
 
 
 def listed(given: object) -> list[Any]:

@@ -235,7 +235,7 @@ class OrderSpec(MatrixSpec):
 
 _KEYS_OF_LEARNER = {
     "method": ("method", "recipe", "set", "distances", "backbone"),
-    "learner": ("learner",),
+    "learner": ("learner", "backbone"),
     "command": ("command", "code", "cwd", "env", "timeout"),
     "framework": (
         *("framework", "path", "config", "args", "set", "python", "env", "timeout"),

@@ -44,16 +44,19 @@ def live_digest(value: object, own: str = "") -> str:
 class Snapshot:
     """A user's object, hashed once, to be pickled for other processes.
 
-    Those import the user's modules afresh, so the modules' variables travel along.
+    Those import the user's modules afresh, so the modules' variables travel along. The `label`
+    tells an edit of this object from another object of the same name.
     """
 
-    def __init__(self, value: Any, hashed: object, own: str) -> None:
+    def __init__(self, value: Any, hashed: object, own: str, label: str) -> None:
         reader = _Reader(own)
-        self.value, self.hash = value, digest(reader.plain(hashed))
+        self.value, self.label, self.hash = value, label, digest(reader.plain(hashed))
         self.modules = sorted(reader.modules - {"__main__"})
         # Native code and child processes open files unseen.
         self.named_files = sorted(filter(os.path.isfile, reader.words))[:MANY]
         self._variables, self._process = list(reader.variables.values()), _THIS_PROCESS
+        if isinstance(value, type):  # a class that is pickled whole loses this
+            self._variables.append((value, "__qualname__", value.__qualname__))
 
     def __repr__(self) -> str:
         return repr(self.value)

@@ -40,7 +40,7 @@ _ACCEPTED = (
 
 
 def python_learner(
-    given: object, *, dataset: DatasetRef, download: bool, skip_unreadable: bool
+    given: object, *, label: str, dataset: DatasetRef, download: bool, skip_unreadable: bool
 ) -> Learner:
     if isinstance(given, type):
         name = given.__name__
@@ -51,7 +51,7 @@ def python_learner(
         kind, parameters = type(fresh), _parameters(fresh)
         own = "" if kind.__module__.startswith("sklearn.") else kind.__module__
         return Estimator(
-            given=Snapshot(fresh, [kind, parameters], own),
+            given=Snapshot(fresh, [kind, parameters], own, label),
             settings={key: _setting(value) for key, value in parameters.items()},
             dataset=dataset,
             download=download,
@@ -67,7 +67,7 @@ def python_learner(
             f"method: {label_of(given)} cannot be called as learner(order, seed): {error}."
         ) from error
     own = getattr(_inner(given), "__module__", "")
-    return Function(given=Snapshot(given, given, own), dataset=dataset)
+    return Function(given=Snapshot(given, given, own, label), dataset=dataset)
 
 
 def label_of(given: object) -> str:
@@ -127,6 +127,7 @@ class Function(_Python):
             split=trial.split if self.has_val else "test",
             phases=[list(phase) for phase in self._named(trial.order).phases],
             data=digest(self._classes),  # the function finds the samples itself
+            asked=self.given.label,
             code=self._code,
         )
 
@@ -158,6 +159,7 @@ class Estimator(_Python):
             phases=self._phases(trial.order),
             data=self._data(trial.split).fingerprint,
             settings=dict(self.settings),
+            asked=[self.given.label, dict(self.settings)],
             code=self._code,
         )
 
@@ -167,7 +169,7 @@ class Estimator(_Python):
         arrivals = [[label_of_class[name] for name in phase] for phase in phases]
         predicted = np.array(list(self._guesses(data, arrivals, trial.seed % 2**32)))
         labels = data.test.labels
-        Predictions(data.classes, labels, predicted).save(folder)
+        Predictions(data.classes, labels, predicted, self._may_be_random).save(folder)
 
         def percent(guessed: NDArray[np.int64], wanted: list[int]) -> float:
             return 100 * float((guessed == labels)[np.isin(labels, wanted)].mean())
@@ -216,6 +218,11 @@ class Estimator(_Python):
             guessed = np.full(len(tested), UNSEEN)
             guessed[tested] = [known[answer] for answer in answers]
             yield guessed
+
+    @property
+    def _may_be_random(self) -> bool:
+        estimator = self.given.value
+        return not type(estimator).__module__.startswith("sklearn.") or bool(_seed_keys(estimator))
 
     def _phases(self, order: Order) -> list[list[str]]:
         """Sorted, since the order inside a phase changes nothing."""
@@ -273,12 +280,15 @@ def _fresh(estimator: Any, seed: int) -> Any:
 
     fresh = clone(estimator, safe=False)
     if hasattr(fresh, "get_params"):
-        keys = [key for key in fresh.get_params() if key.rpartition("__")[2] == "random_state"]
-        if keys:
+        if keys := _seed_keys(fresh):
             fresh.set_params(**dict.fromkeys(keys, seed))
     elif hasattr(fresh, "random_state"):
         fresh.random_state = seed
     return fresh
+
+
+def _seed_keys(estimator: Any) -> list[str]:
+    return [key for key in estimator.get_params() if key.rpartition("__")[2] == "random_state"]
 
 
 def _parameters(estimator: Any) -> dict[str, Any]:
@@ -288,7 +298,6 @@ def _parameters(estimator: Any) -> dict[str, Any]:
     return {
         key: type(value) if hasattr(value, "get_params") and not isinstance(value, type) else value
         for key, value in estimator.get_params().items()
-        if key.rpartition("__")[2] != "random_state"
     }
 
 

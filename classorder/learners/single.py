@@ -22,6 +22,7 @@ from .claim import claimed, holds_another_run, is_finished
 from .frozen.learner import Frozen
 from .identity import numbered
 from .learner import Learner, Trial
+from .live_code import Snapshot
 from .trained import Trained
 
 
@@ -90,7 +91,7 @@ def single_run(
 
 def method_learner(
     *,
-    method: str | type[Method],
+    method: str | type[Method] | Snapshot,
     backbone: PathLike | None = None,
     recipe: PathLike | None = None,
     settings: Mapping[str, Any],

@@ -33,6 +33,7 @@ from ..training.recipe import Recipe, own_values
 from .defaults import IDLE, changed_settings, released_values, users_settings
 from .identity import Basis, Identity, Released
 from .learner import Learner, Trial
+from .live_code import Snapshot
 from .method_code import IN_MEMORY, current_method, method_code, read_on_import, released_code
 from .predictions import UNSEEN, Predictions
 from .reads import Input, Recording, changed_inputs
@@ -42,7 +43,7 @@ from .revisions import USERS, Revision, revisions
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Trained(Learner):
-    method: str | type[Method]
+    method: str | type[Method] | Snapshot  # of a class, which other processes may have to run
     dataset: PathLike | DatasetRef | Dataset
     root: PathLike | None = None
     recipe: PathLike | None = None
@@ -84,7 +85,9 @@ class Trained(Learner):
             run.execute(folder, shared, keep)
             return
         recording = Recording(folder, self.modules)
-        recording.begin(named=map(str, self._own_values), earlier=read_on_import.get(self._kind))
+        files = self.method.named_files if isinstance(self.method, Snapshot) else []
+        named = [*map(str, self._own_values), *files]
+        recording.begin(named=named, earlier=read_on_import.get(self._kind))
         with recording.of_this_process():
             run.execute(folder, shared, keep)
         recording.end()
@@ -172,6 +175,8 @@ class Trained(Learner):
 
     @cached_property
     def _kind(self) -> type[Method]:
+        if isinstance(self.method, Snapshot):
+            return current_method(self.method.restored())
         if ":" in str(self.method) and str(self.modules) not in sys.path:
             sys.path.append(str(self.modules))
         return current_method(self.method)
@@ -195,6 +200,8 @@ class Trained(Learner):
 
     @cached_property
     def _code(self) -> dict[str, str]:
+        if isinstance(self.method, Snapshot):
+            return self.method.code(IN_MEMORY)
         return {} if is_builtin(self._kind) else method_code(self._kind)
 
     @cached_property
@@ -207,7 +214,8 @@ class Trained(Learner):
     def _asked(self) -> list[Any]:
         name, keys = self._chosen
         keys = (keys - IDLE) | users_settings(self._kind.recipe_type)
-        return [name, self._values.model_dump(mode="json", include=keys)]
+        label = [self.method.label] if isinstance(self.method, Snapshot) else []
+        return [name, self._values.model_dump(mode="json", include=keys), *label]
 
     @cached_property
     def _as_released(self) -> dict[str, Any] | None:
