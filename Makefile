@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo test test-gpu test-minimum test-peers test-frameworks test-sklearn-extra lint bench bench-gpu
+.PHONY: install demo test test-gpu test-minimum test-peers test-frameworks test-slurm test-sklearn-extra lint bench bench-gpu
 
 install: $(INSTALLED)
 
@@ -76,6 +76,11 @@ test-frameworks: .venv-frameworks/.installed
 	CLASSORDER_FRAMEWORKS="$(abspath $(FRAMEWORKS))" \
 		CLASSORDER_FRAMEWORKS_PYTHON="$(abspath $(<D))/bin/python" \
 		$(BIN)/pytest --numprocesses 2 -m frameworks tests/frameworks
+
+# Where sbatch works. FRAMEWORKS holds pycil.tar.gz, and pytest's temporary folder must be shared.
+test-slurm: .venv-frameworks/.installed
+	CLASSORDER_FRAMEWORKS="$(abspath $(FRAMEWORKS))" \
+		CLASSORDER_FRAMEWORKS_PYTHON="$(abspath $(<D))/bin/python" $(BIN)/pytest -m slurm
 
 test-peers: .venv-peers/.installed
 	$(<D)/bin/python -m pytest -m peers tests/orders/test_peers.py

@@ -43,7 +43,8 @@ def own_device(name: str) -> str:
         with suppress(HeldError):
             _slots.enter_context(locked(folder, name=f"slot-{slot}"))
             break
-    return cards[slot % len(cards)]
+    # The first has no index, so that a script which is alone still sees every card.
+    return cards[slot % len(cards)] if slot else checked_device(name)
 
 
 def is_poisoned(device: str) -> bool:

@@ -23,7 +23,7 @@ from ..progress import log
 from . import guessed_code
 from .identity import Basis, Identity
 from .learner import Learner, Trial
-from .process import failure, run_process
+from .process import failure, run_process, visible_gpu
 from .reads import Input, Recording, changed_inputs, code_paths
 from .reported import read_reported
 
@@ -106,6 +106,8 @@ class Command(Learner):
 
         arguments = list(map(filled, self.arguments))
         env = {name: filled(value) for name, value in self.env.items()}
+        if "device" not in self._braced and device.startswith("cuda:"):  # it would take card 0
+            env = {"CUDA_VISIBLE_DEVICES": visible_gpu(device, os.environ), **env}
         # PYTHONPATH and its like name places to search, not inputs.
         named = [*arguments, *(value for name, value in env.items() if not name.endswith("PATH"))]
         recording.begin(cwd=self._folder, named=named)

@@ -56,3 +56,12 @@ def failure(cause: str, log: Path) -> InputError:
         return InputError(f"{cause} It printed nothing.")
     shown = ("".join(filter(str.isprintable, line)) for line in lines[-TAIL_LINES:])
     return InputError("\n  ".join([f"{cause} The end of {log}:", *shown]))
+
+
+def visible_gpu(device: str, environment: Mapping[str, str]) -> str:
+    """The run's GPU as CUDA_VISIBLE_DEVICES names it: programs often assume device 0."""
+    kind, _, index = device.partition(":")
+    if kind != "cuda":
+        return ""
+    visible = environment.get("CUDA_VISIBLE_DEVICES")
+    return visible.split(",")[int(index or 0)].strip() if visible else index or "0"

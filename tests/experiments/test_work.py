@@ -14,6 +14,7 @@ from pathlib import Path
 import pandas as pd
 import planted_script
 import pytest
+from simulated_cuda import simulated_cards
 
 from classorder import InputError, predict_accuracy, run_study, stress_test, write_report
 from classorder.files import held
@@ -180,3 +181,24 @@ def test_the_task_of_a_host_that_died_is_taken_over_when_its_lease_runs_out(
     (folder / ".lease").write_text(re.sub("host=.*", "host=another", lease))
     classorder("work", "study", "--task", 0)
     assert len(calls()) == 1
+
+
+def test_a_script_without_a_device_sees_only_its_card(classorder, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
+    Path("learner.py").write_text(
+        "import json, os, sys\n"
+        "card = int(os.environ['CUDA_VISIBLE_DEVICES'])\n"
+        "json.dump({'accuracy': [90, 80, 50 + card]}, open(sys.argv[-1], 'w'))"
+    )
+    with simulated_cards():
+        assert run_study(**LEARNER, draws=1, device="cuda:1")["final_accuracy"][0] == 55
+
+
+def test_a_process_whose_card_is_lost_leaves_the_other_tasks_pending(classorder, monkeypatch):
+    Path("faults.json").write_text('{"fail": [1]}')
+    run_study(**LEARNER, draws=3, plan=True)
+    monkeypatch.setattr("classorder.training.device.cuda_is_poisoned", lambda _: True)
+    with simulated_cards():
+        classorder("work", "study", "--device", "cuda:1", exit_code=1)
+    state = run_study(**LEARNER, draws=3, plan=True).attrs
+    assert (state["failed"], state["pending"]) == ([0], [1, 2])

@@ -58,5 +58,5 @@ def test_dask_gives_the_same_numbers_though_a_worker_dies_or_the_code_is_edited(
 def test_the_processes_of_one_machine_take_its_cards_in_turn(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     with simulated_cards():
-        assert [own_device("auto") for _ in range(3)] == ["cuda:0", "cuda:1", "cuda:0"]
+        assert [own_device("auto") for _ in range(3)] == ["cuda", "cuda:1", "cuda:0"]
         assert own_device("cuda:1") == own_device("cuda:1") == "cuda:1"

@@ -26,7 +26,7 @@ from .. import guessed_code
 from ..identity import Basis, Identity
 from ..learner import Learner, Trial
 from ..predictions import Predictions
-from ..process import run_process
+from ..process import run_process, visible_gpu
 from ..reads import Input, Recording, changed_inputs
 from ..recorder.sitecustomize import file_state
 from ..reported import read_reported
@@ -310,12 +310,3 @@ def _texts(value: object) -> list[str]:
         items = value.values() if isinstance(value, dict) else value
         return [text for item in items for text in _texts(item)]
     return [value] if isinstance(value, str) else []
-
-
-def visible_gpu(device: str, environment: Mapping[str, str]) -> str:
-    """The run's GPU as CUDA_VISIBLE_DEVICES names it: the frameworks often assume device 0."""
-    kind, _, index = device.partition(":")
-    if kind != "cuda":
-        return ""
-    visible = environment.get("CUDA_VISIBLE_DEVICES")
-    return visible.split(",")[int(index or 0)].strip() if visible else index or "0"
