@@ -60,9 +60,14 @@ class ClosedFormModel(Predictor):
             skip_unreadable=True,
         )
         trial = Trial(Order(stored["phases"]), stored["seed"], stored["split"])
-        if learner.identity(trial).data != stored["data"]:
+        if (now := learner.identity(trial)).data != stored["data"]:
             raise InputError(f"{folder}: its data or its backbone has changed. Run it again.")
         fit = learner.fit(trial, str(device))
+        if (
+            fit.classifier.settings.revision > stored["revision"]
+            or now.settings != stored["settings"]
+        ):
+            raise InputError(f"{folder}: {learner.method} has been corrected since. Run it again.")
         phases = [list(map(fit.classes.index, names)) for names in stored["phases"][:phase]]
         seen = sorted(label for labels in phases for label in labels)
         self._scores = partial(fit.classifier.scores, seen, phases[-1])

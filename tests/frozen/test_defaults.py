@@ -16,7 +16,7 @@ import torch
 from formulas import blobs
 from toys import dataset_of, order_of
 
-from classorder import InputError, run_order
+from classorder import InputError, load_model, run_order
 from classorder.learners.frozen.learner import Frozen
 from classorder.learners.learner import Trial
 
@@ -160,3 +160,16 @@ def test_outdated_runs_never_stand_beside_computed_shuffles(workspace, classorde
     monkeypatch.setattr("classorder.learners.frozen.classifier.Settings.revision", 2)
     assert "--retrain" in classorder(*line, exit_code=2).output
     classorder(*line, "--retrain")
+
+
+def test_an_old_run_is_loaded_as_it_was_or_refused(stored):
+    points = np.load("points.npz")
+    queries, truth = (points[key][points["split"] == "test"] for key in ("features", "labels"))
+    for path, text in results(stored).items():
+        run = json.loads(text)
+        if run["method"] == "fecam" or run["recipe"].get("width") == 20:
+            with pytest.raises(InputError, match="corrected"):
+                load_model(path.parent)
+        else:
+            right = np.array(load_model(path.parent).predict(queries)) == truth
+            assert 100 * right.mean() == pytest.approx(run["final_accuracy"])
