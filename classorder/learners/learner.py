@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ..datasets.dataset import SplitName
+from ..datasets.dataset import Dataset, SplitName
 from ..errors import some
 from ..orders.order import Order
 from .identity import Basis, Identity
@@ -58,6 +58,10 @@ class Learner(ABC):
 
     def describe(self, label: str) -> None:  # noqa: B027
         """Log what the user should know before the runs begin."""
+
+    def data(self) -> Dataset | None:
+        """With the test split. None where the learner reads its own."""
+        return None
 
     def check_can_start(self) -> None:  # noqa: B027
         """Refuse what only a new run needs, so that finished ones still open."""

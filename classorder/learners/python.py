@@ -228,6 +228,9 @@ class Estimator(_Python):
         """Sorted, since the order inside a phase changes nothing."""
         return [sorted(phase, key=self._classes.index) for phase in self._named(order).phases]
 
+    def data(self) -> Dataset:
+        return self._data("test")
+
     def _data(self, split: SplitName) -> Dataset:
         if split not in self._loaded:
             loading: Any = {"download": self.download, "skip_unreadable": self.skip_unreadable}

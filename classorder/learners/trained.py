@@ -95,6 +95,9 @@ class Trained(Learner):
     def changed_inputs(self, folder: Path, known: dict[Input, str]) -> dict[str, str]:
         return changed_inputs(folder, self.modules, (), known)
 
+    def data(self) -> Dataset:
+        return self._data("test", "cpu")[1]
+
     def rehearse(self, trial: Trial, device: str, shared: Path) -> float:
         return rehearsed_seconds(self.prepare(trial, device), shared)
 

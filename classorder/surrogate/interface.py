@@ -1,10 +1,12 @@
 """What a stress test asks of a surrogate. It chooses orders, and no claim rests on it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
 
 from ..distances.matrix import DistanceMatrix
+from ..learners.outcome import Outcome
 from ..progress import log
 from .exact.extremes import ExactSearch
 from .fitted.observed import Observed
@@ -50,10 +52,11 @@ class FittedSurrogate(Surrogate):
     question: Question
     seed: int
     similarity: Callable[[], DistanceMatrix | None] = lambda: None
+    test_images: Mapping[str, int] | None = None  # of each class, where that is known
     needs_runs = True
 
     def extremes(self, runs: Runs) -> Extremes:
-        worst, best = self._search(runs).extremes(runs)
+        worst, best = self._search(runs).extremes(self._as_on_test(runs))
         return Extremes(worst.order, best.order, worst.predicted, best.predicted)
 
     def knows(self, step: object, runs: Runs) -> list[object]:
@@ -63,7 +66,7 @@ class FittedSurrogate(Surrogate):
         return [step, known, distances and distances.distances.tobytes()]
 
     def propose(self, number: int, runs: Runs) -> list[Proposal]:
-        return self._search(runs).propose(number, runs)
+        return self._search(runs).propose(number, self._as_on_test(runs))
 
     def replacement(self, number: int, index: int, attempt: int) -> Proposal:
         return self._search([]).replacement(number, index, attempt)
@@ -72,6 +75,23 @@ class FittedSurrogate(Surrogate):
         outcomes = [one for run in runs for one in (run.outcome, run.baseline) if one]
         only_curves = any(not (one.per_class or one.confusion) for one in outcomes)
         return self.similarity() if only_curves else None
+
+    def _as_on_test(self, runs: Runs) -> Runs:
+        """The val split is a share of the training set, so a long tail there is one here too."""
+
+        def weighed(outcome: Outcome) -> Outcome:
+            if not (outcome.per_class and (images := self.test_images)):
+                return outcome
+            rows = outcome.per_class
+            curve = tuple(fmean(row.values(), [images[name] for name in row]) for row in rows)
+            return outcome.model_copy(update={"accuracy": curve})
+
+        return [
+            replace(
+                run, outcome=weighed(run.outcome), baseline=run.baseline and weighed(run.baseline)
+            )
+            for run in runs
+        ]
 
     def _search(self, runs: Runs) -> Search:
         return Search(self.question.space, self.question.measure, self.seed, self.borrowed(runs))

@@ -1,6 +1,7 @@
 """A stress test as a plan: for each learner, the rounds of a search and then a confirmation."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property, partial
@@ -144,8 +145,11 @@ class StressPlan(Plan):
             return Comparison(trial, shuffle, tasks)
 
         question, seeds = self.question, Seeds(self.budget.seed)
+        images = None
+        if data := learner.data():
+            images = Counter(data.classes[label] for label in data.test.labels.tolist())
         surrogate: Surrogate = FittedSurrogate(
-            question, seeds.draw("model"), lambda: self.similarity
+            question, seeds.draw("model"), lambda: self.similarity, images
         )
         if exact := exact_search(question, learner, base, self.device):
             surrogate = ExactSurrogate(exact, subject.key(question), seeds.to_search("exact"))

@@ -117,6 +117,9 @@ class Framework(Learner):
             return 'it has the accuracy of iCaRL\'s head; give classifier = "nme" or "cnn"'
         return correction(folder / "out", earlier.revision, self._data.flip, self._words)
 
+    def data(self) -> Dataset:
+        return self._data
+
     def code_as_in(self, earlier: Basis, now: Basis) -> dict[str, str]:
         return self._guessed if earlier.code else {}
 

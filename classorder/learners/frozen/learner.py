@@ -131,6 +131,9 @@ class Frozen(Learner):
             duplicates=curriculum.data.duplicates,
         ).save(folder / "result.json")
 
+    def data(self) -> Dataset:
+        return self._given
+
     def curriculum(self, order: Order, split: SplitName = "test") -> Curriculum:
         """The order joined to the data as it is given: images, or embeddings."""
         return Curriculum(order, self._val if split == "val" else self._given, self.values.shots)
