@@ -19,7 +19,7 @@ from pydantic import (
     model_validator,
 )
 
-from ..datasets.catalog import builtin_datasets
+from ..datasets.builtin import builtin_names
 from ..distances.metrics import METRICS
 from ..errors import InputError, some, suggest, unknown
 from ..files import PathLike, check_header, header, read_toml
@@ -44,7 +44,7 @@ def _recipe(text: str, info: ValidationInfo) -> str:
 
 def _dataset(text: str, info: ValidationInfo) -> str:
     path = _beside(text, info)
-    return path if text not in builtin_datasets() and Path(path).exists() else text
+    return path if text not in builtin_names() and Path(path).exists() else text
 
 
 def _constraints(given: Any, info: ValidationInfo) -> Any:
