@@ -21,13 +21,12 @@ import torch
 from measuring import in_own_process, peak_megabytes, print_markdown
 
 from classorder import Order, run_order, stress_test
-from classorder.datasets.dataset import Dataset, Split
-from classorder.datasets.reference import DatasetRef
+from classorder.datasets.dataset import Dataset, DatasetRef, Split
 from classorder.datasets.store import StoredSplit
 from classorder.features.backbone import FrozenBackbone
 from classorder.hashing import digest
 from classorder.learners.frozen.learner import Frozen
-from classorder.surrogate.exact.extremes import exact_search
+from classorder.surrogate.exact_search import exact_search
 from classorder.surrogate.question import Question
 
 CPU = torch.device("cpu")

@@ -25,9 +25,8 @@ from torch.utils.data import DataLoader
 from torchvision import transforms
 
 from classorder import DistanceMatrix, Order, make_order, run_order
-from classorder.datasets.dataset import Dataset, Split
+from classorder.datasets.dataset import Dataset, DatasetRef, Split
 from classorder.datasets.load import load_dataset
-from classorder.datasets.reference import DatasetRef
 from classorder.files import write_json
 from classorder.training.acceleration import accelerated, choose_acceleration
 from classorder.training.augment import Transform

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from .datasets.catalog import load_manifest
+from .datasets.dataset import DatasetRef
 from .datasets.names import match_names
-from .datasets.reference import DatasetRef
 from .errors import InputError
 from .experiments.task import tell_pending
 from .experiments.trained_runs import TrainedRuns, trained_runs

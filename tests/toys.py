@@ -5,11 +5,9 @@ from itertools import product
 import numpy as np
 import torch
 
-from classorder.cil.checkpoints import read_tensors
-from classorder.cil.folder import RunFolder
-from classorder.cil.stages import Stages
-from classorder.datasets.dataset import Dataset, Split
-from classorder.datasets.reference import DatasetRef
+from classorder.cil.checkpoints import Stages, read_tensors
+from classorder.cil.result import RunFolder
+from classorder.datasets.dataset import Dataset, DatasetRef, Split
 from classorder.learners.learner import Trial
 from classorder.learners.trained import Trained
 from classorder.orders.order import Order

@@ -1,9 +1,11 @@
-"""Files of tensors and plain values, and the way a method gets into and out of one."""
+"""Saving and resuming: files of tensors, a method's way into and out of one, and stages."""
 
+import copy
 import errno
 import pickle
+import time
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,12 +17,16 @@ from torch.utils.serialization import config as serialization
 from ..errors import InputError
 from ..files import check_header, existing_file, header, set_aside, written_whole
 from ..hashing import digest
+from ..training.acceleration import Acceleration, as_run, compile_seconds
 from ..training.device import tune_for_training
+from ..training.fit import Snapshot
 from ..training.networks import build_backbone, channels_last
 from ..training.recipe import Recipe
 from .model import Model
 
 M = TypeVar("M", bound=Model)
+
+Train = Callable[[Snapshot | None, Callable[[Snapshot], None]], None]
 
 
 class DamagedError(InputError):
@@ -56,21 +62,6 @@ def read_if_sound(path: Path, kind: str) -> dict[str, Any]:
     except DamagedError:
         set_aside(path)
         return {}
-
-
-def _is_damaged(path: Path) -> bool:
-    """torch.load ignores the archive's checksums, and would load a changed weight."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            # torch skips a member that one flipped bit marks as a folder; zipfile reads it.
-            has_folder = any(member.external_attr & 0x10 for member in archive.infolist())
-            return has_folder or archive.testzip() is not None
-    except OSError as error:
-        if error.errno not in (None, errno.EINVAL):  # those two come of a broken zip directory
-            raise InputError(f"{path}: cannot be read ({error.strerror}).") from error
-        return True
-    except Exception:  # zipfile and its decompressors share no base class
-        return True
 
 
 def save_method(method: Model) -> dict[str, Any]:
@@ -114,6 +105,95 @@ def plain_attributes(method: Model) -> dict[str, str]:
         for name, value in vars(method).items()
         if name not in kept and name not in vars(torch.nn.Module())
     }
+
+
+def clock() -> float:
+    """Seconds that leave out compilation."""
+    return time.perf_counter() - compile_seconds()
+
+
+def network_state(method: Model) -> dict[str, Any]:
+    parts = ("backbone.", "head.")
+    return {key: value for key, value in method.state_dict().items() if key.startswith(parts)}
+
+
+class Stages:
+    """A phase's calls of the fit loop: resumed after a stop, or taken from another run.
+
+    A resumed phase is replayed from its start with the same seeds. Only the calls of the fit loop
+    are slow, so only they are saved and skipped.
+    """
+
+    def __init__(self, progress: Path, shared: Path | None, context: object) -> None:
+        """`context` is all outside a phase that decides training: data, transforms, device."""
+        self.progress, self.shared, self.context = progress, shared, context
+        self.saved = read_if_sound(progress, "progress").get("stages", [])
+        self.finished: list[dict[str, Any]] = []
+        self.earlier_seconds = 0.0  # spent on this phase by another process
+        self.compiled = self.bfloat16 = False  # whether any of its training was
+
+    @property
+    def count(self) -> int:
+        return len(self.finished)
+
+    def run(
+        self, method: Model, identity: object, train: Train, how: Acceleration, most: Acceleration
+    ) -> None:
+        """`how` is this stage's acceleration, and `most` is the run's."""
+        shared = None
+        if self.shared and identity is not None:
+            name = digest((self.context, identity, how, network_state(method)))
+            shared = self.shared / f"{name}.pt"
+        stage: dict[str, Any] = {"seconds": 0.0}
+        if self.count < len(self.saved):
+            # The first release trained every stage in one way, and recorded it nowhere.
+            stage = {"compiled": most.compiled, "bfloat16": most.bfloat16} | self.saved[self.count]
+        if "weights" not in stage and shared:
+            stage = read_if_sound(shared, "stage") or stage
+        self.earlier_seconds += stage["seconds"]
+        if "weights" in stage:
+            method.load_state_dict(method.state_dict() | stage["weights"])
+            self._finish(stage)
+            return
+
+        started = clock() - stage["seconds"]
+
+        def record() -> dict[str, Any]:
+            return {
+                "seconds": clock() - started,
+                "compiled": as_run(how).compiled or stage.get("compiled", False),
+                "bfloat16": how.bfloat16 or stage.get("bfloat16", False),
+            }
+
+        def save(snapshot: Snapshot) -> None:
+            current = {"snapshot": snapshot, **record()}
+            write_tensors(self.progress, "progress", {"stages": [*self.finished, current]})
+
+        train(stage.get("snapshot"), save)
+        done = record()
+        self._finish({"weights": copy.deepcopy(method.state_dict()), **done})
+        if shared:
+            write_tensors(shared, "stage", {"weights": network_state(method), **done})
+
+    def _finish(self, stage: dict[str, Any]) -> None:
+        self.finished.append(stage)
+        self.compiled |= stage["compiled"]
+        self.bfloat16 |= stage["bfloat16"]
+
+
+def _is_damaged(path: Path) -> bool:
+    """torch.load ignores the archive's checksums, and would load a changed weight."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            # torch skips a member that one flipped bit marks as a folder; zipfile reads it.
+            has_folder = any(member.external_attr & 0x10 for member in archive.infolist())
+            return has_folder or archive.testzip() is not None
+    except OSError as error:
+        if error.errno not in (None, errno.EINVAL):  # those two come of a broken zip directory
+            raise InputError(f"{path}: cannot be read ({error.strerror}).") from error
+        return True
+    except Exception:  # zipfile and its decompressors share no base class
+        return True
 
 
 def _require_plain(value: object, where: str) -> None:

@@ -3,14 +3,17 @@
 import numpy as np
 import torch
 
-from ..datasets.dataset import Dataset, Split
-from ..datasets.duplicates import require_new_samples
+from ..datasets.dataset import Dataset, Split, require_new_samples
 from ..datasets.names import match_names
+from ..distances.matrix import DistanceMatrix
 from ..errors import InputError, some
 from ..orders.order import Order
+from ..orders.score import score_order
 from ..training.augment import Transform
 from ..training.feed import Feed
 from ..training.recipe import Recipe
+
+SHUFFLES = 200
 
 
 class Curriculum:
@@ -58,3 +61,20 @@ class Curriculum:
         if shots:  # the same few for every seed and order, like a published few-shot split
             rows = np.sort(np.random.RandomState(label).permutation(rows)[:shots])
         return torch.from_numpy(rows)
+
+
+def novelties(order: Order, distances: DistanceMatrix) -> list[float]:
+    """Each phase's score (He et al., Eq. 4) over its mean in shuffles with the same phase sizes.
+
+    1 is as in a random order, and more means less transferable. The first phase gets 1.
+    """
+    own = np.array(score_order(order, distances).per_phase)
+    random, cuts = np.random.RandomState(0), np.cumsum(order.sizes[:-1], dtype=np.int64)
+    shuffles = (np.split(random.permutation(sorted(order.classes)), cuts) for _ in range(SHUFFLES))
+    usual = np.mean(
+        [score_order(Order([list(p) for p in phases]), distances).per_phase for phases in shuffles],
+        axis=0,
+    )
+    # Rounded, because it is part of a run's identity and must not depend on summation order.
+    ratios = np.divide(own, usual, out=np.ones_like(own), where=usual > 0)
+    return [round(float(ratio), 6) for ratio in ratios]

@@ -14,8 +14,8 @@ from ..training.feed import Batch, Feed
 from ..training.fit import PLAIN, Hooks, fit
 from ..training.randomness import derive_seed, reseed
 from ..training.recipe import Schedule
+from .checkpoints import Stages
 from .model import Model
-from .stages import Stages
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""A run's metrics and result.json. Every accuracy is in percent."""
+"""A run's folder and its result.json. Every accuracy is in percent."""
 
 from pathlib import Path
 from typing import Any
@@ -6,8 +6,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ..arguments import checked
-from ..datasets.dataset import Duplicates, SplitName
-from ..datasets.reference import DatasetRef
+from ..datasets.dataset import DatasetRef, Duplicates, SplitName
 from ..errors import InputError, invalid
 from ..files import PathLike, check_header, header, read_json, write_json
 
@@ -70,3 +69,23 @@ class RunResult(BaseModel):
             return cls.model_validate(content)
         except ValidationError as error:
             raise invalid(path, error) from error
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.identity = path / "run.json"
+        self.result = path / "result.json"
+
+    def checkpoint(self, phase: int) -> Path:
+        return self.path / f"phase-{phase}.pt"
+
+    def progress(self, phase: int) -> Path:
+        return self.path / f"progress-{phase}.pt"
+
+    def read_identity(self) -> dict[str, Any]:
+        content = read_json(self.identity)
+        if not isinstance(content, dict):
+            raise InputError(f"{self.identity}: does not describe a run.")
+        check_header(self.identity, content, "run")
+        return content

@@ -23,22 +23,21 @@ from ..training.randomness import reseed, seeded
 from ..training.recipe import Recipe
 from ..version import __version__
 from .checkpoints import (
+    Stages,
     build_method,
+    clock,
     plain_attributes,
     read_if_sound,
     read_tensors,
     save_method,
     write_tensors,
 )
-from .curriculum import Curriculum
+from .curriculum import Curriculum, novelties
 from .evaluation import evaluate
-from .folder import RunFolder
 from .method import Method
-from .novelty import novelties
 from .phase import Phase
 from .registry import is_builtin, method_label
-from .result import PhaseResult, RunResult
-from .stages import Stages, clock
+from .result import PhaseResult, RunFolder, RunResult
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,8 @@ from pathlib import Path
 
 from ..errors import InputError, suggest
 from ..files import PathLike
-from .builtin import builtin_manifest, builtin_names
-from .dataset import Dataset
-from .manifest import Manifest
-from .reference import DatasetRef
+from .dataset import Dataset, DatasetRef
+from .manifest import Manifest, builtin_manifest, builtin_names
 
 
 def builtin_datasets() -> dict[str, str]:

@@ -13,13 +13,10 @@ from ..errors import InputError
 from ..files import PathLike, existing_file, header, write_npz
 from ..limits import check_dimensions
 from ..progress import log
-from .dataset import Dataset, Split
-from .decoding import require_every_class
-from .duplicates import count_copies, noticed
+from .dataset import Dataset, DatasetRef, Split, count_copies, noticed, require_every_class
 from .manifest import Manifest
 from .own.labelled import LabelledFile
 from .own.opening import open_own, open_samples
-from .reference import DatasetRef
 from .source import TEST, TRAIN, VAL, FixedSplit
 
 

@@ -1,8 +1,11 @@
 """What is known about a data set's classes without opening an image."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import cache
 from graphlib import CycleError, TopologicalSorter
+from importlib.resources import files
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -26,6 +29,7 @@ Names = Annotated[
     BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given]),
     Field(min_length=1),
 ]
+_BUILTIN = files("classorder.manifests")
 _STRICT = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
 
@@ -76,7 +80,7 @@ class Manifest(Choices):
     name: str
     description: str = ""
     source: str = ""  # credit for the data and for the facts below
-    reader: str | None = None  # a key of readers.registry.READERS; None for a user's own data
+    reader: str | None = None  # a key of readers.benchmarks.READERS; None for a user's own data
     root: str | None = None  # where the data is, relative to the manifest file
     image_size: Annotated[Count, Field(le=MAX_IMAGE_SIZE)] | None = None
     flip: StrictBool = True  # whether a mirrored image still shows its class
@@ -143,6 +147,17 @@ def parse_manifest(content: Mapping[str, Any], source: object) -> Manifest:
         return Manifest.model_validate(fields)
     except ValidationError as error:
         raise invalid(source, error) from error
+
+
+@cache
+def builtin_names() -> tuple[str, ...]:
+    names = (file.name for file in _BUILTIN.iterdir())
+    return tuple(sorted(name.removesuffix(".json") for name in names if name.endswith(".json")))
+
+
+@cache
+def builtin_manifest(name: str) -> Manifest:
+    return parse_manifest(json.loads((_BUILTIN / f"{name}.json").read_bytes()), name)
 
 
 def _require_one_spelling(key: str, groups: Iterable[str]) -> None:

@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..datasets.catalog import is_builtin, load_manifest, resolve
+from ..datasets.dataset import DatasetRef
 from ..datasets.names import match_names
-from ..datasets.reference import DatasetRef
 from ..errors import InputError, unknown
 from ..features.statistics import ClassStatistics
 from ..files import PathLike
 from ..progress import log
-from .hierarchy import hierarchy
 from .matrix import DistanceMatrix, Settings
 from .metrics import METRICS
+from .wu_palmer import hierarchy
 
 Array = NDArray[np.float64]
 
@@ -90,7 +90,7 @@ def _measure(
     """The distances, and the settings that they were computed with. Only this needs torch."""
     from ..features.accumulate import float64_device
     from ..training.device import choose_device
-    from .class_gaussians import Gaussians
+    from .feature_space import Gaussians
 
     metric, on = METRICS[name], float64_device(choose_device(device))
     if metric.reads == "averages":

@@ -1,6 +1,9 @@
-"""The matrix of distances between classes, and its file."""
+"""The matrix of distances between classes, and its .npz or CSV file."""
 
-from collections.abc import Iterable
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,16 +12,18 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, ValidationError
 
 from ..arguments import checked
-from ..datasets.names import checked_names, rows_of
-from ..datasets.reference import DatasetRef
+from ..datasets.dataset import DatasetRef
+from ..datasets.names import checked_names, clean, match_names, rows_of
 from ..errors import InputError, invalid, some
 from ..files import PathLike, check_header, header, read_npz, write_npz
 from ..limits import ROUND_OFF
 from ..progress import log
-from ..tables import TABLE_SUFFIXES
-from .table import read_matrix_table, write_matrix_table
+from ..tables import TABLE_SUFFIXES, parse_numbers, read_rows, write_rows
 
 Settings = dict[str, str | int | float | None]
+
+_NUMBER = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?", re.IGNORECASE)
+_LAYOUT = "The header and the first column must both name every class, as pandas' to_csv writes."
 
 
 class _Meta(BaseModel):
@@ -78,7 +83,7 @@ class DistanceMatrix:
         """Write an .npz file, or a .csv file, which keeps names and numbers only."""
         check_matrix_name(path)
         if _is_table(path):
-            write_matrix_table(path, self.classes, self.distances)
+            _write_table(path, self.classes, self.distances)
             return
         meta = header("distances") | _Meta(**self._origin()).model_dump()
         write_npz(path, {"classes": np.array(self.classes), "distances": self.distances}, meta)
@@ -89,7 +94,7 @@ class DistanceMatrix:
         """Read an .npz file with `classes` and `distances`, or a CSV file named on both sides."""
         classes: Iterable[object]
         if _is_table(path):
-            (classes, distances), meta = read_matrix_table(path), _Meta()
+            (classes, distances), meta = _read_table(path), _Meta()
         else:
             classes, distances, meta = _read_arrays(path)
         try:
@@ -177,3 +182,46 @@ def _checked_distances(classes: tuple[str, ...], given: ArrayLike) -> NDArray[np
     np.fill_diagonal(values, 0)
     values.flags.writeable = False
     return values
+
+
+def _write_table(path: PathLike, classes: Sequence[str], values: NDArray[np.float64]) -> None:
+    rows = ([name, *row.tolist()] for name, row in zip(classes, values, strict=True))
+    write_rows(path, chain([["class", *classes]], rows))
+
+
+def _read_table(path: PathLike) -> tuple[list[str], NDArray[np.float64]]:
+    """Names and values in the header's order. Rows are joined by name, so they may be sorted."""
+    header, *rows = read_rows(path)
+    if not rows:
+        raise InputError(f"{path}: has a header but no rows. {_LAYOUT}")
+    width = Counter(map(len, rows)).most_common(1)[0][0]
+    # R leaves the corner cell out of the header.
+    has_corner = len(header) != width - 1
+    # In a bare symmetric matrix the first row and column match too, and would pass for names.
+    if has_corner and _NUMBER.fullmatch(header[0]):
+        raise InputError(f"{path}: starts with the number {header[0]}, not with names. {_LAYOUT}")
+    classes = [clean(name) for name in header[has_corner:]]
+    for row in rows:
+        if len(row) != len(classes) + 1:
+            raise InputError(
+                f"{path}, line {row.line}: row {row[0]!r} has {len(row) - 1} values, but the "
+                f"header names {len(classes)} classes. Give one value for each."
+            )
+    try:
+        row_names = match_names([row[0] for row in rows], classes, f"{path}, first column")
+    except InputError as error:
+        raise InputError(f"{error} {_LAYOUT}") from error
+    if repeated := [name for name, count in Counter(row_names).items() if count > 1]:
+        raise InputError(f"{path}: class {some(repeated)} has more than one row. {_LAYOUT}")
+    row_of = dict(zip(row_names, rows, strict=True))
+    if missing := [name for name in classes if name not in row_of]:
+        raise InputError(
+            f"{path}: the matrix is not square: column {some(missing)} has no row. {_LAYOUT}"
+        )
+
+    def where(cell: int) -> str:
+        row, column = divmod(cell, len(classes))
+        return f"{path}, the distance from {classes[row]!r} to {classes[column]!r}"
+
+    values = parse_numbers([cell for name in classes for cell in row_of[name][1:]], where)
+    return classes, np.array(values).reshape(len(classes), len(classes))

@@ -17,12 +17,12 @@ class Metric(NamedTuple):
 
 METRICS = {
     "wd": Metric(
-        "gaussian.wasserstein",
+        "feature_space.wasserstein",
         "covariances",
         "Wasserstein distance between class Gaussians, as He et al. define it (Eq. 2)",
     ),
     "md-led": Metric(
-        "gaussian.mahalanobis_and_log_euclidean",
+        "feature_space.mahalanobis_and_log_euclidean",
         "covariances",
         "Mahalanobis distance of means plus log-Euclidean distance of covariances (Eq. 3)",
     ),
@@ -32,25 +32,27 @@ METRICS = {
         "One minus Wu-Palmer similarity in WordNet or a taxonomy (Eq. 1); needs no images",
     ),
     "bures": Metric(
-        "gaussian.bures",
+        "feature_space.bures",
         "covariances",
         "Exact squared 2-Wasserstein distance between class Gaussians",
     ),
     "bhattacharyya": Metric(
-        "gaussian.bhattacharyya", "covariances", "Bhattacharyya distance between class Gaussians"
+        "feature_space.bhattacharyya",
+        "covariances",
+        "Bhattacharyya distance between class Gaussians",
     ),
     "mmd": Metric(
-        "averages.mmd",
+        "feature_space.mmd",
         "averages",
         "Squared maximum mean discrepancy under a Gaussian kernel, by random Fourier features",
     ),
     "confusion": Metric(
-        "averages.confusion",
+        "feature_space.confusion",
         "averages",
         "One minus how often the supervised proxy takes one class for the other",
     ),
     "cosine": Metric(
-        "averages.cosine",
+        "feature_space.cosine",
         "averages",
         "One minus the cosine of the class means; one vector a class is enough",
     ),

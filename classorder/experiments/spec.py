@@ -19,7 +19,7 @@ from pydantic import (
     model_validator,
 )
 
-from ..datasets.builtin import builtin_names
+from ..datasets.manifest import builtin_names
 from ..distances.metrics import METRICS
 from ..errors import InputError, some, suggest, unknown
 from ..files import PathLike, check_header, header, read_toml

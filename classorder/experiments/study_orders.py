@@ -11,9 +11,9 @@ from ..errors import InputError
 from ..hashing import digest
 from ..orders.constraints.rules import with_pins
 from ..orders.families import FIXED, make_order, make_orders
-from ..orders.named import NAMED
 from ..orders.order import Order
 from ..orders.phases import PhaseOptions
+from ..orders.published import NAMED
 from ..orders.search import checked_solver, search_order
 from ..progress import log
 from .matrices import CACHE, Matrices, content_key, slug

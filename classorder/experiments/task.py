@@ -15,8 +15,7 @@ from typing import Self
 
 from pydantic import BaseModel, ValidationError
 
-from ..datasets.dataset import SplitName
-from ..datasets.reference import DatasetRef
+from ..datasets.dataset import DatasetRef, SplitName
 from ..errors import DiskFullError, HeldError, InputError, invalid
 from ..files import Wait, check_header, header, unwritable, write_text
 from ..learners.claim import claimed, error_file, is_finished, stored_error

@@ -8,8 +8,8 @@ from ..distances.matrix import DistanceMatrix
 from ..errors import InputError, some, unknown
 from ..learners.claim import is_finished
 from ..learners.outcome import Outcome
+from ..orders.families import role_of
 from ..orders.order import Order
-from ..orders.roles import role_of
 from ..progress import log
 from ..results.record import RECORD, STRESS_RECORD, Record
 from ..results.rows import plain_label

@@ -12,11 +12,9 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from ..datasets.catalog import load_manifest
-from ..datasets.dataset import Dataset, Split, SplitName
-from ..datasets.images import decode
+from ..datasets.dataset import Dataset, DatasetRef, Split, SplitName
 from ..datasets.load import load_dataset
-from ..datasets.reference import DatasetRef
-from ..datasets.source import Sample
+from ..datasets.source import Sample, decode
 from ..errors import InputError
 from ..files import PathLike
 from ..hashing import digest

@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ..datasets.catalog import load_manifest
-from ..datasets.dataset import Dataset, Split
+from ..datasets.dataset import Dataset, DatasetRef, Split
 from ..datasets.names import match_names
-from ..datasets.reference import DatasetRef
 from ..progress import log
 from .accumulate import Features
 from .proxies import Proxy

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from ..arguments import checked
+from ..datasets.dataset import DatasetRef
 from ..datasets.names import checked_names, rows_of
-from ..datasets.reference import DatasetRef
 from ..errors import InputError, invalid, some
 from ..files import PathLike, check_header, header, read_npz, write_npz
 from ..limits import ROUND_OFF

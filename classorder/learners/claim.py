@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ..cil.folder import RunFolder
+from ..cil.result import RunFolder
 from ..errors import InputError, invalid, some
 from ..files import Wait, header, held, set_aside, write_json
 from ..progress import log

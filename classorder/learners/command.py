@@ -13,8 +13,8 @@ from itertools import takewhile
 from pathlib import Path
 
 from ..datasets.catalog import load_manifest
+from ..datasets.dataset import DatasetRef
 from ..datasets.names import match_names
-from ..datasets.reference import DatasetRef
 from ..errors import InputError
 from ..hashing import digest
 from ..orders.order import Order

@@ -1,25 +1,111 @@
 """A run's model, loaded to name the class of new images."""
 
-from collections.abc import Mapping
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
 from functools import partial
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 
-from ..cil.folder import RunFolder
+from ..cil.checkpoints import build_method, read_tensors
+from ..cil.evaluation import best_guesses
 from ..cil.method import Method
-from ..cil.predictor import Predictor
-from ..cil.registry import CLOSED_FORM
-from ..cil.trained import load_trained
-from ..datasets.reference import DatasetRef
+from ..cil.registry import CLOSED_FORM, METHODS, find_method
+from ..cil.result import RunFolder
+from ..datasets.dataset import DatasetRef
+from ..datasets.source import Sample, as_bytes, decode, longer_side
 from ..errors import InputError
-from ..files import PathLike
+from ..features.backbone import SMALL_IMAGES, FrozenBackbone
+from ..files import PathLike, existing_file
 from ..orders.order import Order
+from ..training.augment import Transform
 from ..training.device import choose_device
+from ..training.randomness import seeded
 from .frozen.learner import Frozen
 from .learner import Trial
+
+BATCH_SIZE = 64
+
+
+class LoadedModel(ABC):
+    """It has learnt `classes` from inputs of `shape`, which a `backbone` may make from images."""
+
+    def __init__(
+        self,
+        classes: Iterable[str],
+        shape: tuple[int, ...],
+        device: torch.device,
+        backbone: FrozenBackbone | None,
+    ) -> None:
+        self.classes, self._shape, self._device = tuple(classes), shape, device
+        self._backbone, self._embed = backbone, backbone and backbone.start(device)[0]
+
+    def predict(self, images: Iterable[PathLike | Image.Image | NDArray[Any]]) -> list[str]:
+        """A class name for each file, PIL image or array; or each vector, if trained on those."""
+        if isinstance(images, str | os.PathLike | Image.Image):
+            raise InputError("predict takes a list of images. For one, write predict([image]).")
+        prepare = self._pixels if self._embed or len(self._shape) > 1 else self._vector
+        remaining, names = iter(images), []
+        while chunk := [prepare(image) for image in islice(remaining, BATCH_SIZE)]:
+            batches = [np.stack(list(alike)) for _, alike in groupby(chunk, key=len)]
+            inputs = np.concatenate(list(map(self._embed, batches)) if self._embed else batches)
+            names += [self.classes[position] for position in self._best(inputs)]
+        return names
+
+    @abstractmethod
+    def _best(self, inputs: NDArray[Any]) -> list[int]:
+        """Positions in `classes`."""
+
+    def _vector(self, given: Any) -> NDArray[Any]:
+        if np.shape(given) != self._shape:
+            raise InputError(
+                f"This model takes vectors of shape {self._shape}, not {np.shape(given)}."
+            )
+        return np.asarray(given, dtype=np.float32)
+
+    def _pixels(self, given: Any) -> NDArray[Any]:
+        """Decoded and resized as the training images were."""
+        if isinstance(given, str | os.PathLike):
+            given = str(existing_file(given))
+        elif not isinstance(given, Image.Image):
+            given = as_bytes(np.asarray(given)[None], "predict")[0]
+        sample, side = Sample(given, "", None), self._shape[0]
+        try:
+            if (backbone := self._backbone) is None:
+                pixels = decode(sample, side)
+            else:
+                side = longer_side(sample)  # it enlarges small images itself
+                side = side if side <= SMALL_IMAGES else backbone.inputs.image_size
+                pixels = decode(sample, side, backbone.keeps_aspect, backbone.photo_filter)
+        except (OSError, ValueError) as error:
+            raise InputError(f"An image cannot be read ({error}).") from error
+        return np.frombuffer(pixels, np.uint8).reshape(side, side, 3)
+
+
+class TrainedModel(LoadedModel):
+    """Its `classes` come in the order of `method.predict`'s scores."""
+
+    def __init__(
+        self,
+        method: Method,
+        classes: Iterable[str],
+        shape: tuple[int, ...],
+        device: torch.device,
+        backbone: FrozenBackbone | None = None,
+    ) -> None:
+        super().__init__(classes, shape, device, backbone)
+        self.method, self._transform = method, Transform(method.recipe, device, flip=False)
+
+    @torch.no_grad()
+    def _best(self, inputs: NDArray[Any]) -> list[int]:
+        prepared = self._transform.plain(torch.from_numpy(inputs).to(self._device))
+        return best_guesses(self.method, prepared, len(self.classes))[:, 0].tolist()
 
 
 def load_model(
@@ -39,7 +125,7 @@ def load_model(
     phases = len(described["phases"])
     phase = phases if phase is None else phase
     if described["method"] not in CLOSED_FORM:
-        return load_trained(folder, described, phase, method, target)
+        return _load_trained(folder, described, phase, method, target)
     if method is not None:
         raise InputError(f"{run}: is a run of {described['method']!r}, so leave method= out.")
     if not 1 <= phase <= phases:
@@ -47,7 +133,7 @@ def load_model(
     return ClosedFormModel(folder.path, described, phase, target)
 
 
-class ClosedFormModel(Predictor):
+class ClosedFormModel(LoadedModel):
     def __init__(
         self, folder: Path, described: Mapping[str, Any], phase: int, device: torch.device
     ) -> None:
@@ -76,3 +162,33 @@ class ClosedFormModel(Predictor):
 
     def _best(self, inputs: NDArray[Any]) -> list[int]:
         return list(self._scores(inputs).argmax(1))
+
+
+def _load_trained(
+    folder: RunFolder,
+    described: Mapping[str, Any],
+    phase: int,
+    method: str | type[Method] | None,
+    device: torch.device,
+) -> TrainedModel:
+    """`described` is the folder's run.json. Its recipe is followed as it stands there."""
+    run, phases, stored = folder.path, described["phases"], described["method"]
+    if method is None and stored not in METHODS:
+        raise InputError(f"{run}: is a run of {stored!r}. Pass that class as method=.")
+    kind = find_method(method or stored)
+    if stored in METHODS and kind is not find_method(stored):
+        raise InputError(f"{run}: is a run of {stored!r}, so leave method= out.")
+    if not folder.checkpoint(phase).exists():
+        raise InputError(f"{run}: has no finished phase {phase}. Its order has {len(phases)}.")
+    saved = read_tensors(folder.checkpoint(phase), "checkpoint")["method"]
+    recipe, shape = kind.recipe_type(**described["recipe"]), tuple(described["input_shape"])
+    backbone = None
+    if "weights" in described:  # a frozen network's are not in the checkpoint
+        sizes = recipe.image_size, recipe.crop_size
+        backbone = FrozenBackbone.named(recipe.network, *sizes, recipe.precision)
+        if backbone.model.fingerprint != described["weights"]:
+            raise InputError(f"{run}: {backbone.model.name} has other weights now. Run it again.")
+    with seeded(device, 0):  # building draws weights, which must not use up the caller's numbers
+        model = build_method(kind, recipe, shape, [len(p) for p in phases], phase, device, saved)
+    classes = (name for names in phases[:phase] for name in names)
+    return TrainedModel(model, classes, shape, device, backbone)

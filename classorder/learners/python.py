@@ -15,11 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..datasets.catalog import load_manifest
-from ..datasets.dataset import Dataset, Split, SplitName
-from ..datasets.duplicates import require_new_samples
+from ..datasets.dataset import Dataset, DatasetRef, Split, SplitName, require_new_samples
 from ..datasets.load import load_dataset
 from ..datasets.names import match_names
-from ..datasets.reference import DatasetRef
 from ..errors import InputError, some
 from ..hashing import digest
 from ..measures import forgetting

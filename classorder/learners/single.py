@@ -8,8 +8,7 @@ from typing import Any, cast, get_args
 from ..cil.method import Method
 from ..cil.registry import closed_form_name
 from ..cil.result import RunResult
-from ..datasets.dataset import Dataset, SplitName
-from ..datasets.reference import DatasetRef
+from ..datasets.dataset import Dataset, DatasetRef, SplitName
 from ..distances.matrix import DistanceMatrix
 from ..errors import InputError, unknown
 from ..files import PathLike

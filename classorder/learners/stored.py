@@ -13,7 +13,7 @@ from typing import Any
 
 from pydantic import BaseModel, JsonValue, TypeAdapter, ValidationError
 
-from ..datasets.reference import DatasetRef
+from ..datasets.dataset import DatasetRef
 from ..errors import InputError
 from ..files import header, read_model, write_json, written_whole
 from ..hashing import digest

@@ -13,14 +13,12 @@ import numpy as np
 from torch import Tensor
 
 from ..cil.checkpoints import read_tensors
-from ..cil.folder import RunFolder
 from ..cil.method import Method
 from ..cil.registry import is_builtin, method_label, method_recipe
-from ..cil.result import RunResult
+from ..cil.result import RunFolder, RunResult
 from ..cil.run import Run
-from ..datasets.dataset import Dataset, SplitName
+from ..datasets.dataset import Dataset, DatasetRef, SplitName
 from ..datasets.load import load_dataset
-from ..datasets.reference import DatasetRef
 from ..distances.matrix import DistanceMatrix
 from ..errors import InputError
 from ..features.backbone import as_identity

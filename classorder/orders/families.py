@@ -1,9 +1,9 @@
-"""Orders from the literature, for any data set and any phase sizes."""
+"""Drawing orders of a family, for any data set and phase sizes, and each family's role."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import count as count_from
 from statistics import multimode
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,13 +15,11 @@ from ..errors import InputError, unknown
 from ..files import PathLike
 from ..progress import log
 from .constraints.rules import Constraints, ConstraintsLike, as_constraints
-from .named import NAMED, named_problem
 from .objectives import Floats
 from .order import DatasetLike, Order
 from .phases import PhaseOptions, cut, equal_sizes
-from .podnet import PODNET, podnet_classes
+from .published import NAMED, PODNET, even_phases, group_phases, named_problem, podnet_classes
 from .score import score_order
-from .superclasses import even_phases, group_phases
 
 FAMILIES = ("even", "group", "random", "icarl", *PODNET, "coarse", *NAMED)
 FIXED = ("icarl", *PODNET, "coarse")  # one order each, whatever the seed
@@ -30,6 +28,18 @@ MAX_COUNT = 10_000
 PLAIN_SEQUENCE, PLAIN_CLUSTERS = 200, 2_000  # the most classes for which plain annealing is quick
 
 Draw = Callable[[int], Sequence[Sequence[str]]]
+
+# After the three ways to draw one: optimised or fixed by a rule; picked for its accuracy; and
+# listed in a file that does not say where it came from.
+Role = Literal["random", "even", "group", "chosen", "stress", "listed"]
+DRAWN: tuple[Role, ...] = ("random", "even", "group")
+
+_BY_NAME: dict[str, Role] = {
+    **{role: role for role in DRAWN},
+    **dict.fromkeys(("given", "greedy", "global", "exact", "coarse", *NAMED), "chosen"),
+    **dict.fromkeys(("worst", "best", "search"), "stress"),
+    "icarl": "random",
+}
 
 
 def make_order(
@@ -119,6 +129,18 @@ def make_orders(
             log.warning("Draw %d was a repeat, so it uses seed %d.", index, order.origin["seed"])
         orders[order.id] = order
     return list(orders.values())
+
+
+def role_of(origin: Mapping[str, Any]) -> Role:
+    """An order's role in the statistics, which comes from how it was drawn."""
+    if "stress" in origin:
+        return "stress"
+    return "chosen" if "solver" in origin else role_named(str(origin.get("family")))
+
+
+def role_named(family: str) -> Role:
+    """The role of our own family of this name."""
+    return _BY_NAME.get(family.casefold(), "listed")
 
 
 def _classes(
@@ -217,7 +239,7 @@ def _optimised(
 ) -> list[str]:
     from .constraints.space import OrderSpace
     from .search import search_globally
-    from .solvers.large import clusters_by_growing, sequence_by_blocks
+    from .solvers.annealing import clusters_by_growing, sequence_by_blocks
     from .solvers.problem import Clock, Problem, rows_by_name
 
     names, matrix = rows_by_name(distances, classes)

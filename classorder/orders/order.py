@@ -11,8 +11,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ..arguments import checked
 from ..datasets.catalog import load_manifest
+from ..datasets.dataset import DatasetRef
 from ..datasets.names import match_names
-from ..datasets.reference import DatasetRef
 from ..errors import InputError, invalid, some
 from ..files import PathLike, header, write_json
 from .parsing.reading import parse_order

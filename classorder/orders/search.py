@@ -18,12 +18,10 @@ from .objectives import Ints, check_objective, phase_weights
 from .order import Order
 from .phases import PhaseOptions
 from .score import score_order
-from .solvers.annealing import anneal, anneal_longer
-from .solvers.exact import by_enumeration, by_milp
-from .solvers.forest import grow_forest
-from .solvers.greedy import STARTS, reverse_greedy
-from .solvers.medoids import sklearn_extra_model
+from .solvers.annealing import anneal, anneal_longer, grow_forest
+from .solvers.greedy import STARTS, reverse_greedy, sklearn_extra_model
 from .solvers.problem import Clock, Problem, rows_by_name
+from .solvers.proofs import by_enumeration, by_milp
 
 SOLVERS = ("greedy", "global")
 MAX_BEAM = 1_000

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..orders.roles import DRAWN
+from ..orders.families import DRAWN
 from ..results.evidence import Evidence
 from ..results.plans import LOSERS, Difference, Loss, losses
 from .table import Table

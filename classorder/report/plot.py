@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from ..cil.result import RunResult
 from ..datasets.catalog import load_manifest
-from ..datasets.reference import DatasetRef
+from ..datasets.dataset import DatasetRef
 from ..distances.matrix import DistanceMatrix
 from ..errors import InputError
 from ..files import PathLike, header, read_json, written_whole

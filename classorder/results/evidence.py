@@ -11,8 +11,8 @@ import pandas as pd
 from ..distances.matrix import DistanceMatrix
 from ..learners.outcome import Outcome
 from ..measures import MEASURES
+from ..orders.families import DRAWN, Role
 from ..orders.order import Order
-from ..orders.roles import DRAWN, Role
 from .intervals import Ints, Runs
 from .record import Confirmed, Published
 from .rows import score_columns

@@ -15,8 +15,8 @@ from ..learners.claim import is_finished, stored_error
 from ..learners.outcome import Outcome
 from ..learners.reads import Input, disagreement
 from ..measures import FINAL, MEASURES, find_measure
+from ..orders.families import DRAWN, Role, role_named, role_of
 from ..orders.order import Order
-from ..orders.roles import DRAWN, Role, role_named, role_of
 from ..progress import log
 from .evidence import Evidence
 from .joining import join_results

@@ -8,7 +8,7 @@ from statistics import fmean
 from ..distances.matrix import DistanceMatrix
 from ..learners.outcome import Outcome
 from ..progress import log
-from .exact.extremes import ExactSearch
+from .exact_search import ExactSearch
 from .fitted.observed import Observed
 from .fitted.proposals import Proposal, Search
 from .question import Extremes, Question

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ..datasets.reference import DatasetRef
+from ..datasets.dataset import DatasetRef
 from ..measures import MEASURES
 from ..orders.constraints.rules import Constraints
 from ..orders.constraints.space import OrderSpace

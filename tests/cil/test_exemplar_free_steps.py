@@ -12,10 +12,9 @@ from toys import SMALL, colours, order_of, start, vectors
 
 from classorder import InputError, load_model, run_order
 from classorder.cil.losses import triplet
-from classorder.cil.methods.sdc import drift
-from classorder.cil.methods.spb_i import contrastive
-from classorder.cil.methods.topic import Topic
-from classorder.cil.neural_gas import learn_gas
+from classorder.cil.methods.embedding import drift
+from classorder.cil.methods.spb import contrastive
+from classorder.cil.methods.topic import Topic, learn_gas
 from classorder.cil.registry import method_recipe
 from classorder.training.feed import Batch
 from classorder.training.networks import build_backbone

@@ -13,9 +13,9 @@ from scipy.special import log_softmax, softmax
 from toys import colours, order_of, start, vectors
 
 from classorder import DistanceMatrix, InputError, run_order
+from classorder.cil.curriculum import novelties
 from classorder.cil.evaluation import Guesses
 from classorder.cil.memory import herd
-from classorder.cil.novelty import novelties
 from classorder.measures import forgetting
 from classorder.training.feed import Batch
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from classorder.datasets.catalog import builtin_datasets, load_manifest, resolve
 from classorder.datasets.manifest import Manifest
 from classorder.datasets.names import clean, match_names
-from classorder.datasets.readers.registry import READERS
+from classorder.datasets.readers.benchmarks import READERS
 from classorder.errors import InputError
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "v1"

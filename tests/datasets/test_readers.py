@@ -19,7 +19,7 @@ from scipy.io import savemat
 from classorder.datasets.catalog import load_manifest
 from classorder.datasets.load import load_dataset
 from classorder.datasets.readers.imagenet import ilsvrc_order
-from classorder.datasets.readers.pickles import read_pickle
+from classorder.datasets.readers.packed import read_pickle
 from classorder.errors import InputError
 
 # ILSVRC's labels 1, 490 and 1000, here in sorted order.

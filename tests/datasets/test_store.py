@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from classorder.datasets import decoding
+from classorder.datasets import store
 from classorder.datasets.load import load_dataset
 from classorder.errors import InputError
 
@@ -56,7 +56,7 @@ def test_an_interrupted_decode_leaves_nothing(folder, cache, coded, monkeypatch,
         raise fault
 
     with monkeypatch.context() as patch, pytest.raises((KeyboardInterrupt, InputError)):
-        patch.setattr(decoding, "decode", interrupt)
+        patch.setattr(store, "decode", interrupt)
         load_dataset(folder)
     assert not list(cache.rglob("*.pixels"))
     coded.check(load_dataset(folder), 2, 2)

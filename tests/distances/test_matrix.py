@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import squareform
 
-from classorder.datasets.reference import DatasetRef
+from classorder.datasets.dataset import DatasetRef
 from classorder.distances.matrix import DistanceMatrix
 from classorder.errors import InputError
 

@@ -52,7 +52,7 @@ def test_agrees_with_a_scipy_loop(metric, classes, count, dims):
 def test_blocks_of_classes_give_what_one_block_gives(metric, monkeypatch):
     statistics = statistics_of(samples(classes=7, count=4))
     expected = measured(statistics, metric)
-    monkeypatch.setattr("classorder.distances.class_gaussians.CPU_BLOCK", 3 * 5 * 5)
+    monkeypatch.setattr("classorder.distances.feature_space.CPU_BLOCK", 3 * 5 * 5)
     np.testing.assert_allclose(measured(statistics, metric), expected, rtol=1e-10)
 
 
@@ -208,8 +208,8 @@ def test_what_cannot_be_measured_is_refused(change, options, message):
 
 @pytest.mark.parametrize("metric", ["wd", "md-led"])
 def test_no_allocation_is_as_large_as_the_covariances(metric, monkeypatch):
-    monkeypatch.setattr("classorder.distances.class_gaussians.CPU_BLOCK", 1)
-    monkeypatch.setattr("classorder.distances.gaussian.STRIP", 16)
+    monkeypatch.setattr("classorder.distances.feature_space.CPU_BLOCK", 1)
+    monkeypatch.setattr("classorder.distances.feature_space.STRIP", 16)
     statistics = statistics_of(samples(classes=40, count=70, dims=64))
     with torch.profiler.profile(profile_memory=True) as profile:
         measured(statistics, metric, shrinkage="none")

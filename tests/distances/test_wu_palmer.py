@@ -101,7 +101,7 @@ def test_an_unknown_synset_is_named(wordnet, tmp_path, stranger):
 
 
 def test_a_list_of_imagenet_ids_needs_no_wordnet(tmp_path, monkeypatch):
-    monkeypatch.delattr("classorder.distances.hierarchy._from_wordnet")
+    monkeypatch.delattr("classorder.distances.wu_palmer._from_wordnet")
     assert of_list(tmp_path, "n01440764", "n01443537").distances[0, 1] == pytest.approx(1 / 17)
 
 

@@ -4,8 +4,7 @@ import json
 import numpy as np
 import pytest
 
-from classorder.datasets.dataset import Dataset, Split
-from classorder.datasets.reference import DatasetRef
+from classorder.datasets.dataset import Dataset, DatasetRef, Split
 from classorder.learners.frameworks.launchers.witness import RefusalError, Witness
 from classorder.learners.frameworks.serving import serve
 

@@ -13,8 +13,8 @@ from classorder import Constraints, InputError, Order, run_order
 from classorder.learners.frozen.learner import Frozen
 from classorder.learners.trained import Trained
 from classorder.orders.constraints.space import OrderSpace
-from classorder.surrogate.exact import evaluation
-from classorder.surrogate.exact.extremes import exact_search
+from classorder.surrogate import exact_search as exact
+from classorder.surrogate.exact_search import exact_search
 from classorder.surrogate.question import Question
 
 METHODS = ["ncm", "ridge", "slda", "fecam"]
@@ -99,7 +99,7 @@ def test_annealing_finds_what_enumeration_proves_under_constraints(monkeypatch, 
     options = {"baseline": baseline, "measure": measure, "constraints": rules}
     proved = search_of(blobs(9, 30), (3, 2, 2, 2), **options).extremes(0)
     monkeypatch.setattr(OrderSpace, "listed", None)
-    monkeypatch.setattr(evaluation, "SCORES_AT_ONCE", 1000)
+    monkeypatch.setattr(exact, "SCORES_AT_ONCE", 1000)
     found = search_of(blobs(9, 30), (3, 2, 2, 2), **options).extremes(0)
     assert found.worst_predicted == pytest.approx(proved.worst_predicted)
     assert found.best_predicted == pytest.approx(proved.best_predicted)

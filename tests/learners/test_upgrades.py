@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from classorder import InputError, Order, run_order, run_study, write_report
-from classorder.cil.methods.wa import WeightAligning
+from classorder.cil.methods.rescaling import WeightAligning
 from classorder.learners import defaults, revisions
 from classorder.learners.single import default_folder, single_run
 from classorder.training import fit, recipe

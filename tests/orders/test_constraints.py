@@ -16,7 +16,7 @@ from orders.order_helpers import (
 from scipy.stats import chisquare
 
 from classorder.errors import InputError
-from classorder.orders.constraints import feasibility, space
+from classorder.orders.constraints import space
 from classorder.orders.constraints.moves import exchange
 from classorder.orders.constraints.rules import Constraints, as_constraints
 from classorder.orders.constraints.space import OrderSpace
@@ -24,7 +24,7 @@ from classorder.orders.families import make_order
 from classorder.orders.objectives import OBJECTIVES, phase_weights
 from classorder.orders.order import Order
 from classorder.orders.search import search_order
-from classorder.orders.solvers import annealing, exact
+from classorder.orders.solvers import annealing, proofs
 from classorder.orders.solvers.problem import Clock, Problem
 
 GOALS = [(objective, maximize) for objective in OBJECTIVES for maximize in (False, True)]
@@ -72,7 +72,7 @@ def test_the_solver_alone_decides_rightly_and_a_conflict_has_no_rule_to_spare(ca
     matrix, sizes, table = case
     rules, possible = as_constraints(table).rules, allowed_orders(matrix.classes, sizes, table)
     assume(rules)
-    blocks = feasibility._Blocks(rules, sizes)
+    blocks = space._Blocks(rules, sizes)
     solved = blocks.solve(10) if blocks.narrow() else None
     assert (solved is not None) == bool(possible)
     if possible:
@@ -80,7 +80,7 @@ def test_the_solver_alone_decides_rightly_and_a_conflict_has_no_rule_to_spare(ca
         assert naive_obeys(table, phases)
         assert all(len(phase) <= size for phase, size in zip(phases, sizes, strict=True))
         return
-    named = feasibility.conflict(rules, sizes)
+    named = space.conflict(rules, sizes)
     assert not allowed_orders(matrix.classes, sizes, table_of(named))
     for fewer in combinations(named, len(named) - 1):
         assert allowed_orders(matrix.classes, sizes, table_of(fewer))
@@ -166,7 +166,7 @@ def test_two_phases_are_proved_under_rules(seed):
     table = planted_rules(matrix.classes, sizes, 4, seed)
     task = Problem(matrix.distances, OrderSpace(matrix.classes, sizes, table))
     optimum = min(naive_value(matrix, o) for o in allowed_orders(matrix.classes, sizes, table))
-    assert task.cost(exact.by_milp(task, optimum, Clock(None))) == pytest.approx(optimum)
+    assert task.cost(proofs.by_milp(task, optimum, Clock(None))) == pytest.approx(optimum)
 
 
 def test_a_conflict_among_many_rules_is_named():
@@ -189,7 +189,7 @@ def test_groups_that_fit_in_only_one_way_are_packed():
 
 
 def test_rules_that_the_solver_cannot_settle_are_not_called_impossible(monkeypatch):
-    monkeypatch.setattr(feasibility, "MAX_VARIABLES", 0)
+    monkeypatch.setattr(space, "MAX_VARIABLES", 0)
     with pytest.raises(InputError, match="no proof that there is none"):
         OrderSpace("abcdef", (3, 3), {"together": [list("ab"), list("cd"), list("ef")]})
 

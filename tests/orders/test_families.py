@@ -11,10 +11,9 @@ from classorder.distances.matrix import DistanceMatrix
 from classorder.errors import InputError
 from classorder.orders import families
 from classorder.orders.families import make_order, make_orders
-from classorder.orders.named import NAMED
 from classorder.orders.phases import PhaseOptions, equal_sizes
+from classorder.orders.published import NAMED, even_phases, group_phases
 from classorder.orders.solvers import annealing
-from classorder.orders.superclasses import even_phases, group_phases
 
 
 def superclasses_by_phase(order, dataset):

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from classorder.datasets.catalog import load_manifest
-from classorder.datasets.reference import DatasetRef
+from classorder.datasets.dataset import DatasetRef
 from classorder.errors import InputError
 from classorder.orders.order import Order, Score
 from classorder.orders.phases import PhaseOptions, cut

@@ -14,7 +14,7 @@ from classorder.orders.constraints import space
 from classorder.orders.objectives import OBJECTIVES, phase_weights
 from classorder.orders.score import score_order
 from classorder.orders.search import search_order
-from classorder.orders.solvers import annealing, exact, problem
+from classorder.orders.solvers import annealing, problem, proofs
 from classorder.orders.solvers.problem import Clock, Problem
 
 GOALS = [(objective, maximize) for objective in OBJECTIVES for maximize in (False, True)]
@@ -90,7 +90,7 @@ def test_milp_equals_brute_force(case, pin):
     pins = {matrix.classes[0]: pin} if pin else {}
     task = problem_of(matrix, sizes, rules={"pins": pins})
     optimum = brute_force(matrix, sizes, pins=pins)
-    arrival = exact.by_milp(task, optimum or 1.0, Clock(None))
+    arrival = proofs.by_milp(task, optimum or 1.0, Clock(None))
     assert arrival is None or task.cost(arrival) == pytest.approx(optimum)
 
 

@@ -5,12 +5,12 @@ import pytest
 from planted_learners import Planted, searched
 
 from classorder import DistanceMatrix, Order
-from classorder.surrogate.fitted.ease import ease_spread
-from classorder.surrogate.fitted.fitting import fit_rivalry
+from classorder.surrogate.fitted.explanation import ease_spread
 from classorder.surrogate.fitted.harms import fit_harms
 from classorder.surrogate.fitted.observed import Layout, Observed
 from classorder.surrogate.fitted.predictor import fit_predictor
 from classorder.surrogate.fitted.proposals import Search
+from classorder.surrogate.fitted.rivalry import fit_rivalry
 
 NINE, AVERAGE = (3, 3, 3), "average_accuracy"
 

@@ -211,7 +211,7 @@ import os
 def refuse(*given, **named): raise PermissionError(13, "Read-only file system")
 os.makedirs = refuse
 import numpy as np
-from classorder.orders.solvers.kernels import nearest_neighbours
+from classorder.orders.solvers.problem import nearest_neighbours
 print(nearest_neighbours(np.array([[0, 2, 1], [2, 0, 3], [1, 3, 0.0]]), 1).ravel())
 """
     found = subprocess.run([sys.executable, "-P", "-c", program], capture_output=True, text=True)

@@ -1,1 +1,1 @@
-"""One file a method."""
+"""One file a method, or a family of small ones."""

@@ -1,24 +1,31 @@
-"""What SPB and LUCIR share: a cosine classifier whose new rows are imprinted.
+"""LUCIR, and what SPB shares with it: a cosine classifier whose new rows are imprinted.
 
 Before a phase, w_c is set along the mean of u over class c's unaugmented images, where u is the
 previous model's feature scaled to length 1.
 """
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
 import torch
-from pydantic import PositiveFloat, model_validator
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 from torch import Tensor
+from torch.nn import functional as F
 
 from ...progress import log
+from ...training.feed import Batch
 from ...training.networks import PRETRAINED, Backbone
-from ...training.recipe import Recipe
-from ..heads import CosineHead
+from ...training.recipe import Need, Recipe
+from ..losses import embedding_drift, masked_mean
+from ..memory import MemoryRecipe, updated_memory
 from ..method import Method
+from ..model import CosineHead
 from ..phase import Phase
 
 # Logits lie within ±eta, so below this the softmax is nearly flat and teaches little.
 LOW_ETA = 2.0
+
+HARD_NEGATIVES = 2
 
 
 class CosineRecipe(Recipe):
@@ -79,3 +86,55 @@ class CosineMethod(Method):
     def _lucir_weight(self, phase: Phase) -> float:
         """LUCIR's weight on |u - u'|^2: l0 sqrt(old / new) on 1 - cos, which is half of it."""
         return float(self.recipe.lucir_weight * (phase.old / phase.new) ** 0.5 / 2)
+
+
+class LucirRecipe(CosineRecipe, MemoryRecipe):
+    memory_per_class: NonNegativeInt | None = 20
+    selection: Literal["random", "herding"] = "herding"
+    margin: NonNegativeFloat = 0.5
+
+    def needs(self) -> list[Need]:
+        return [
+            *super().needs(),
+            Need("margin selection", "a memory", 0 not in (self.memory, self.memory_per_class)),
+        ]
+
+
+class Lucir(CosineMethod):
+    """LUCIR (Hou et al. 2019): a cosine classifier, feature distillation and margin ranking.
+
+        L = CE + l0 sqrt(old / new) (1 - cos(f, f')) + L_mr
+
+    L_mr is the mean of max(0, margin - cos_true + cos_k) over the exemplars in the batch and their
+    two highest-scoring new classes k. Without exemplars (`memory = 0`) it vanishes.
+    """
+
+    name = "lucir"
+    recipe_type = LucirRecipe
+    recipe: LucirRecipe
+
+    def check(self, counts: Sequence[Sequence[int]], shape: tuple[int, ...]) -> None:
+        if self.recipe.memory:
+            total = sum(len(phase) for phase in counts)
+            self.recipe.require(self.name, 1, total, total)
+
+    def train_phase(self, phase: Phase) -> None:
+        identity = None if phase.old else ("cosine cross-entropy", self.recipe.learn_eta)
+        phase.fit(self.loss, phase.rows, _shared_as=identity)
+
+    def loss(self, batch: Batch, phase: Phase) -> Tensor:
+        features = self.backbone(batch.inputs)
+        cosines = self.head.cosines(features)
+        loss = F.cross_entropy(self.head.eta * cosines, batch.labels)
+        if phase.previous is None:
+            return loss
+        drift = embedding_drift(features, phase.previous.backbone(batch.inputs))
+        true = cosines.gather(1, batch.labels[:, None])
+        rivals = cosines[:, phase.old :].topk(min(HARD_NEGATIVES, phase.new)).values
+        is_exemplar = (batch.labels < phase.old)[:, None]
+        ranking = masked_mean((self.recipe.margin - true + rivals).relu(), is_exemplar)
+        return loss + self._lucir_weight(phase) * drift + ranking
+
+    def after_phase(self, phase: Phase) -> None:
+        super().after_phase(phase)
+        self.memory = updated_memory(self.recipe, self.memory, phase)

@@ -1,4 +1,4 @@
-"""The base of the embedding methods (Yu et al. 2020): a triplet loss and stored class means.
+"""The embedding methods (Yu et al. 2020): a triplet loss and stored class means.
 
 A linear layer on the backbone gives the embedding, and u is it scaled to length 1. Every phase
 minimises the triplet loss plus the method's penalty, on the recipe's `later_` schedule. The first
@@ -8,7 +8,7 @@ mean of u, stored when the class was new, is nearest.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, cast
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -20,7 +20,7 @@ from ...training.feed import Batch
 from ...training.fit import Hooks
 from ...training.networks import Backbone
 from ...training.recipe import BatchSize, Need, Optimizer, Recipe, Schedule
-from ..losses import triplet
+from ..losses import embedding_drift, triplet
 from ..method import Method
 from ..phase import Phase
 
@@ -118,3 +118,126 @@ def class_batches(phase: Phase, batch_size: int) -> list[Tensor]:
         torch.cat([some_images(phase.new_rows[c]) for c in torch.randperm(phase.new)[:classes]])
         for _ in range(max(1, len(phase.rows) // (classes * IMAGES_PER_CLASS)))
     ]
+
+
+class LwfE(EmbeddingMethod):
+    """LwF-E (Yu et al. 2020): the embedding is held near the previous model's.
+
+    L = triplet + (g / 2) * sum over the batch of |u - u'|^2,    g = 1
+    """
+
+    name = "lwf-e"
+
+    def _penalty(self, embedding: Tensor, batch: Batch, phase: Phase) -> Tensor:
+        before = cast(LwfE, phase.previous).embed(batch.inputs)
+        return len(embedding) * embedding_drift(embedding, before)
+
+
+class ImportanceMethod(EmbeddingMethod):
+    """What EWC-E and MAS-E share: a penalty on moving the weights that mattered in the last phase.
+
+    L = triplet + (g / 2) * sum over weights of importance * (weight - previous weight)^2
+    """
+
+    def after_phase(self, phase: Phase) -> None:
+        """Importance is the mean over an epoch's batches of the squared gradient of a signal."""
+        super().after_phase(phase)
+        if phase.new == 1 and "importance" in self.state:
+            return  # no weight has moved
+        self.eval()
+        weights = dict(self.named_parameters())
+        importance = {name: torch.zeros_like(weight) for name, weight in weights.items()}
+        plan = class_batches(phase, self.recipe.schedule(2).batch_size)
+
+        def accumulate(batch: Batch) -> None:
+            signal = self._signal(self.embed(batch.inputs), batch.labels)
+            gradients = torch.autograd.grad(signal, list(weights.values()), allow_unused=True)
+            for name, gradient in zip(weights, gradients, strict=True):
+                if gradient is not None:  # torch 2.9 cannot materialize a frozen weight's zeros
+                    importance[name] += self._importance_of(gradient) / len(plan)
+
+        phase.each_batch(accumulate, plan)
+        self.state["importance"] = importance
+
+    def _penalty(self, embedding: Tensor, batch: Batch, phase: Phase) -> Tensor:
+        before = dict(cast(Method, phase.previous).named_parameters())
+        terms = [
+            (self.state["importance"][name] * (weight - before[name]).square()).sum()
+            for name, weight in self.named_parameters()
+        ]
+        return torch.stack(terms).sum()
+
+    def _signal(self, embedding: Tensor, labels: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def _importance_of(self, gradient: Tensor) -> Tensor:
+        return gradient.square()
+
+
+class EwcRecipe(EmbeddingRecipe):
+    penalty_weight: NonNegativeFloat = 1e7
+
+
+class EwcE(ImportanceMethod):
+    """EWC-E (Yu et al. 2020): importance is the squared gradient of the triplet loss; g = 1e7."""
+
+    name = "ewc-e"
+    recipe_type = EwcRecipe
+
+    def _signal(self, embedding: Tensor, labels: Tensor) -> Tensor:
+        return self._triplet(embedding, labels)
+
+
+class MasRecipe(EmbeddingRecipe):
+    penalty_weight: NonNegativeFloat = 1e6
+    importance: Literal["squared", "absolute"] = "squared"
+
+
+class MasE(ImportanceMethod):
+    """MAS-E (Yu et al. 2020): importance comes from the gradient of the embeddings' summed lengths.
+
+    g = 1e6. Yu et al.'s code squares that gradient; MAS proper takes its absolute value.
+    """
+
+    name = "mas-e"
+    recipe_type: ClassVar[type[MasRecipe]] = MasRecipe
+    recipe: MasRecipe
+
+    def _signal(self, embedding: Tensor, labels: Tensor) -> Tensor:
+        lengths: Tensor = embedding.norm(dim=1)
+        return lengths.sum()
+
+    def _importance_of(self, gradient: Tensor) -> Tensor:
+        return gradient.square() if self.recipe.importance == "squared" else gradient.abs()
+
+
+class SdcRecipe(MasRecipe):
+    sigma: PositiveFloat = 0.2
+
+
+class Sdc(MasE):
+    """Semantic drift compensation (Yu et al. 2020) on MAS-E: old means follow the embedding.
+
+        mean += sum_i w_i (u_i - u'_i) / sum_i w_i,    w_i = exp(-|u'_i - mean|^2 / (2 sigma^2))
+
+    over the phase's training images i, with u' from the previous model.
+    """
+
+    name = "sdc"
+    recipe_type = SdcRecipe
+    recipe: SdcRecipe
+
+    def after_phase(self, phase: Phase) -> None:
+        if phase.old:
+            now = F.normalize(phase.outputs(self.embed, phase.rows))
+            before = F.normalize(phase.outputs(cast(Sdc, phase.previous).embed, phase.rows))
+            self.means[: phase.old] += drift(
+                self.means[: phase.old], before, now, self.recipe.sigma
+            )
+        super().after_phase(phase)
+
+
+def drift(means: Tensor, before: Tensor, now: Tensor, sigma: float) -> Tensor:
+    # As a softmax, because far from all images every weight would underflow to 0.
+    weights = (-torch.cdist(means, before).square() / (2 * sigma**2)).softmax(1)
+    return weights @ (now - before)

@@ -16,11 +16,11 @@ from torch.nn import functional as F
 from ...training.feed import Batch
 from ...training.networks import build_backbone
 from ...training.recipe import Need
+from ..checkpoints import network_state
 from ..losses import distillation
 from ..memory import MemoryRecipe, updated_memory
 from ..method import Method
 from ..phase import Phase
-from ..stages import network_state
 
 
 class ReplayRecipe(MemoryRecipe):

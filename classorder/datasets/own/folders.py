@@ -11,10 +11,9 @@ from ...errors import InputError, some, suggest
 from ...limits import check_classes
 from ...progress import log, warn_once
 from ...tables import read_rows
-from ..images import is_image_name
 from ..manifest import Manifest
 from ..names import clean, loose, match_names
-from ..source import SPLIT_NAMES, TEST, TRAIN, VAL, Sample, Source
+from ..source import SPLIT_NAMES, TEST, TRAIN, VAL, Sample, Source, is_image_name
 from .labelled import LabelledFile
 
 _STRAY = ("__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini", "lost+found")

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from ...errors import InputError, some
 from ...files import Npz, check_header
 from ...progress import warn_once
-from ..images import as_bytes
-from ..source import SPLIT_NAMES, TEST, TRAIN, VAL
+from ..source import SPLIT_NAMES, TEST, TRAIN, VAL, as_bytes
 from .labelled import LabelledFile
 
 _VALUE_KEYS = ("features", "embeddings", "images", "x")

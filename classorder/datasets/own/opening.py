@@ -12,15 +12,14 @@ from ...files import check_header, existing_file, read_json
 from ...limits import MAX_TEXT_BYTES
 from ...progress import warn_once
 from ...tables import TABLE_SUFFIXES, Row, parse_rows, table_text
+from ..dataset import DatasetRef
 from ..manifest import Choices, Columns, Manifest, parse_manifest
 from ..names import unnumbered
-from ..reference import DatasetRef
 from ..source import SPLIT_NAMES, TEST, TRAIN, VAL
 from . import folders, npz
-from .class_list import read_class_list, with_synsets
-from .image_list import image_list
+from .data_table import read_data_table
 from .labelled import LabelledFile, joined
-from .table import read_data_table
+from .text_lists import image_list, read_class_list, with_synsets
 
 _TEXT_SUFFIXES = ("", ".txt", ".text", ".lst", ".list", ".names", ".labels")
 

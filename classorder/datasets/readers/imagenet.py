@@ -1,7 +1,8 @@
-"""ImageNet: folders with a sorted or a flat val/, Kaggle's copy, and the downsampled batches."""
+"""ImageNet, and those with its class names: ImageNet-R, Tiny ImageNet and mini-ImageNet."""
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from tarfile import open as open_tar
@@ -9,11 +10,11 @@ from tarfile import open as open_tar
 from ...errors import InputError, some
 from ...files import read_text
 from ...tables import read_rows
-from ..manifest import Manifest
+from ..manifest import Manifest, builtin_manifest
 from ..own import folders
 from ..source import TEST, TRAIN, Sample, Source
-from .annotations import as_downloaded, counted_from_one
-from .pickles import batch_samples
+from .annotated import as_downloaded, counted_from_one
+from .packed import batch_samples
 
 _GROUND_TRUTH = "ILSVRC2012_validation_ground_truth.txt"
 _DEVKIT = "ILSVRC2012_devkit_t12"
@@ -21,6 +22,7 @@ _BATCHES = {f"train_data_batch_{number}": TRAIN for number in range(1, 11)} | {"
 
 
 def folder_source(folder: Path, manifest: Manifest) -> Source | None:
+    """With a sorted or a flat val/, or Kaggle's copy."""
     places = (folder, folder / "Data" / "CLS-LOC", folder / "ILSVRC" / "Data" / "CLS-LOC")
     for place in places:
         train = _first(place, "train", "train_classified", "ILSVRC2012_img_train")
@@ -78,6 +80,60 @@ def ilsvrc_order() -> list[str]:
     return (files("classorder.manifests") / "ilsvrc2012-ids.txt").read_text().split()
 
 
+def renditions(folder: Path, manifest: Manifest) -> Source | None:
+    """ImageNet-R: in train/ and test/, as incremental learning uses it; or as published."""
+    if _holds_only("imagenet-r", folder):
+        return folders.source(folder, manifest)
+    return _own_split("imagenet-r", folder, manifest)
+
+
+def tiny(folder: Path, manifest: Manifest) -> Source | None:
+    """Tiny ImageNet. Its test/ has no labels, so val/ is the test split."""
+    return _own_split("tiny-imagenet", folder, manifest)
+
+
+def mini(folder: Path, manifest: Manifest) -> Source | None:
+    """mini-ImageNet as few-shot class-incremental papers split it: 500 and 100 images a class."""
+    lists = {split: folder / "split" / f"{split}.csv" for split in (TRAIN, TEST)}
+    if not lists[TRAIN].is_file():
+        source = folders.split_source(folder, manifest)
+        # ImageNet itself has folders of the same names, with other images in them.
+        first = next(iter(source.samples()), None) if source else None
+        return source if first and not re.match(r"n\d{8}_", Path(first.image).name) else None
+    samples = []
+    for split, path in lists.items():
+        with as_downloaded(path):
+            rows = read_rows(path)[1:]
+            samples += [Sample(str(folder / "images" / file), wnid, split) for file, wnid in rows]
+    return Source(folder, lambda: samples)
+
+
+def mini_few_shot(folder: Path, manifest: Manifest) -> Source | None:
+    """The last 40 classes keep only the five training images that Tao et al. 2020 fixed."""
+    source = mini(folder, manifest)
+    if source is None:
+        return None
+    listed = (files("classorder.manifests") / "mini-imagenet-shots.txt").read_text().split()
+    shots = {name for name in listed if name[:9] in manifest.classes}
+    novel = {name[:9] for name in shots}
+
+    def samples() -> Iterator[Sample]:
+        missing = set(shots)
+        for sample in source.samples():
+            if sample.split == TRAIN and sample.label in novel:
+                if Path(sample.image).name not in shots:
+                    continue
+                missing.discard(Path(sample.image).name)
+            yield sample
+        if missing:
+            raise InputError(
+                f"{folder}: the training split lacks the few-shot images {some(sorted(missing))}. "
+                "Use a copy with the original file names, or the data set mini-imagenet-full."
+            )
+
+    return replace(source, samples=samples)
+
+
 def _first(folder: Path, *names: str) -> Path | None:
     return next((folder / name for name in names if (folder / name).is_dir()), None)
 
@@ -109,3 +165,13 @@ def _ground_truth(folder: Path) -> str | None:
     with as_downloaded(packed), open_tar(packed) as archive:
         member = archive.extractfile(f"{_DEVKIT}/data/{_GROUND_TRUTH}")
         return member.read().decode() if member else None
+
+
+def _own_split(name: str, folder: Path, manifest: Manifest) -> Source | None:
+    return folders.split_source(folder, manifest) if _holds_only(name, folder / "train") else None
+
+
+def _holds_only(name: str, parent: Path) -> bool:
+    """These data sets' folders have ImageNet's names, and must not be confused."""
+    present = {child.name for child in folders.subfolders(parent)} if parent.is_dir() else set()
+    return bool(present) and present <= set(builtin_manifest(name).classes)

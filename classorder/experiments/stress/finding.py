@@ -15,8 +15,8 @@ from ...results import verdicts
 from ...results.plans import image_shares
 from ...results.record import Computed, Confirmed, Interval, Lowest, Over, Verdict
 from ...results.verdicts import DECIMALS, Sample, Shares, all_equal, ignores_seed, is_above_zero
-from ...surrogate.exact.extremes import ExactSearch
-from ...surrogate.fitted.ease import ease_spread
+from ...surrogate.exact_search import ExactSearch
+from ...surrogate.fitted.explanation import ease_spread
 from ...surrogate.question import Question
 from ..task import Task
 from .comparison import Comparison, Subject, tasks_of

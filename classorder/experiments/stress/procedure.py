@@ -9,7 +9,7 @@ from ...learners.learner import Trial
 from ...learners.reads import Reads
 from ...orders.order import Order
 from ...progress import log
-from ...surrogate.exact.extremes import ExactSearch
+from ...surrogate.exact_search import ExactSearch
 from ...surrogate.interface import Surrogate
 from ...surrogate.question import Question
 from .comparison import Comparison, FindRun, Subject, tasks_of

@@ -20,7 +20,7 @@ from ...orders.phases import PhaseOptions, cut, describe_sizes
 from ...progress import log, quietly
 from ...results.record import STRESS_RECORD
 from ...results.rows import plain_label
-from ...surrogate.exact.extremes import exact_search
+from ...surrogate.exact_search import exact_search
 from ...surrogate.interface import ExactSurrogate, FittedSurrogate, Surrogate
 from ...surrogate.question import Question
 from ..folder import Contents, Row

@@ -12,11 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from ...datasets.catalog import load_manifest
-from ...datasets.dataset import Dataset, SplitName
-from ...datasets.duplicates import require_new_samples
+from ...datasets.dataset import Dataset, DatasetRef, SplitName, require_new_samples
 from ...datasets.load import load_dataset
 from ...datasets.names import match_names
-from ...datasets.reference import DatasetRef
 from ...errors import InputError, some, unknown
 from ...files import Npz, read_json, read_text, write_json
 from ...orders.order import Order

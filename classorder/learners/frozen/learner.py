@@ -17,9 +17,8 @@ from ...cil.curriculum import Curriculum
 from ...cil.evaluation import Guesses
 from ...cil.registry import CLOSED_FORM, closed_form_name
 from ...cil.result import PhaseResult, RunResult
-from ...datasets.dataset import Dataset, SplitName
+from ...datasets.dataset import Dataset, DatasetRef, SplitName
 from ...datasets.load import load_dataset
-from ...datasets.reference import DatasetRef
 from ...errors import InputError, invalid, some, suggest, unknown
 from ...features.backbone import SETTINGS, FrozenBackbone
 from ...files import PathLike

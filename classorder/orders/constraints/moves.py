@@ -3,18 +3,30 @@
 Here a class is a row, and an order is `phase`: each row's phase, counted from 0.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise, permutations
-from typing import NamedTuple
+from typing import NamedTuple, ParamSpec, TypeVar
 
+import numba
 import numpy as np
 
 from ..objectives import Ints
-from ..solvers.kernels import compiled
 from .rules import Rule
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 TOGETHER, APART, EARLIER, LATER = range(4)  # what a row must be to the row that it is linked to
 REDEAL = 0.1  # the share of a walk's steps that deal a few rows anew
+
+
+def compiled(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile on first use, keep the machine code on disk, and let threads run side by side."""
+    try:
+        kernel: Callable[P, R] = numba.njit(cache=True, nogil=True)(function)
+    except RuntimeError:  # neither the install nor the home folder can be written
+        kernel = numba.njit(nogil=True)(function)
+    return kernel
 
 
 class Links(NamedTuple):

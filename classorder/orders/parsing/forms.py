@@ -1,23 +1,37 @@
-"""Which form an order file has, and which order of several is meant."""
+"""The forms of order files (text, spreadsheets, YAML, .npy), and which of several is meant."""
 
+import csv
 import re
 import shlex
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ...errors import InputError
+from ...datasets.names import loose, unnumbered
+from ...errors import InputError, some, suggest
 from ...files import PathLike, existing_file, read_text
-from ...tables import table_text
-from .lists import EXPORT_NOTE, MAX_BYTES, Listing, as_listing, parse_listing
-from .sheets import is_table, read_order_table
+from ...progress import log
+from ...tables import TABLE_SUFFIXES, parse_rows, table_text
+from .lists import EXPORT_NOTE, MAX_BYTES, Listing, as_listing, parse_listing, whole_number
 
 MAX_YAML_BYTES = 1 << 20  # its parser is a hundred times slower than JSON's
 _CONVERT = (
     "import json, pickle, sys, numpy; print(json.dumps({}, default=lambda array: array.tolist()))"
 )
+
+# Headings of the class column. Where there are several, names win over label ids.
+_CLASS = ("class name", "class", "name", "synset", "wnid", "class id", "label id", "label", "id")
+_PHASE = tuple(
+    word + ending
+    for word in ("phase", "task", "session", "experience")
+    for ending in ("", " id", " index", " no", " number")
+)
+_POSITION = ("position", "order", "rank")
 
 
 def split_pick(path: PathLike) -> tuple[Path, str | None, int | None]:
@@ -45,8 +59,8 @@ def read_listing(path: Path, key: str | None) -> Listing:
     is_yaml = suffix in (".yaml", ".yml") and not text.startswith((EXPORT_NOTE[:20], "{", "["))
     if is_yaml and isinstance(content := _yaml(path), dict | list):
         return replace(as_listing(content, key, foreign=True), typed=False)
-    if key is None and is_table(text):
-        return read_order_table(path, text)
+    if key is None and _is_table(text):
+        return _read_table(path, text)
     return parse_listing(text, key)
 
 
@@ -64,6 +78,44 @@ def picked(items: list[Any], number: int | None, file: PathLike) -> list[Any]:
         choices = f"{file}#1" + (f" to {file}#{len(orders)}" if len(orders) > 1 else "")
         raise InputError(f"holds {count}. Pick one by its number: {choices}.")
     return list(orders[number - 1])
+
+
+def as_rows(listing: Listing, known: Sequence[str], path: Path) -> Listing:
+    """Text with several cells a line, and no header: numbered classes, or a list of rows.
+
+    A line that is a class's name stays whole, whatever commas it holds.
+    """
+    classes, suffix = set(map(loose, known)), path.suffix.lower()
+    separator = next((mark for mark in "\t;," if any(mark in line for line in listing.lines)), ",")
+    rows = [[line] if loose(line) in classes else _cells(line, separator) for line in listing.lines]
+    rows = [row for row in rows if row]
+    top = next((i for i, row in enumerate(rows[:5]) if len(row) > 1), 0)
+    titles = [row[0] for row in rows[:top]]
+    # A misspelt first class must never pass for a title.
+    if not known or any(whole_number(t) is not None or suggest(t, known) for t in titles):
+        top = 0
+    rows = rows[top:]
+    cells = [cell for row in rows for cell in row]
+    if len(rows) < 2:
+        return listing
+
+    numeric = all(whole_number(cell) is not None for cell in cells)
+    wide = [loose(cell) for row in rows if len(row) > 1 for cell in row]
+    if numeric:  # a list that is wrapped has a comma at the end of each line
+        is_rows = suffix in TABLE_SUFFIXES or any(line[-1] != "," for line in listing.lines[:-1])
+    elif known:
+        is_rows = not classes.isdisjoint(wide)
+    else:
+        is_rows = suffix in TABLE_SUFFIXES or (separator != "," and len(wide) == len(cells))
+    read = _beside_a_count(rows, numeric=numeric) if len(wide) == len(cells) else None
+    if read is None and wide and is_rows:
+        read = Listing(rows)
+    if read is not None:
+        if top:
+            log.warning(f"{path}: skipped the heading {some(titles)}.")
+        return replace(listing, items=read.items, phases=read.phases or listing.phases)
+    names = None if loose(listing.items[0]) in classes else unnumbered(listing.items)
+    return replace(listing, items=names or listing.items)
 
 
 def _entries(row: Any) -> list[Any]:
@@ -98,3 +150,96 @@ def _pickled(path: Path, loading: str) -> InputError:
         "is a pickle, which can run code, so it is not opened. If you trust it, convert it:\n"
         f'  python -c "{_CONVERT.format(loading)}" {files}'
     )
+
+
+def _is_table(text: str) -> bool:
+    """Whether a line near the top has several headings, one of them for classes."""
+    if re.search(r"^\s*[\[{]|(?<!^sep)=", text[:1000], re.MULTILINE):
+        return False
+    for line in text.strip().split("\n", 6)[:-1]:
+        cells = [heading for cell in re.split(r"[,;\t|]", line) if (heading := _heading(cell))]
+        if len(cells) > 1 and set(cells) & set(_CLASS):
+            return True
+    return False
+
+
+def _read_table(path: PathLike, text: str) -> Listing:
+    """The classes from top to bottom, in phases if a column gives them."""
+    rows = parse_rows(text, path)
+    top = next((i for i, row in enumerate(rows) if set(map(_heading, row)) & set(_CLASS)), 0)
+    header, *rows = rows[top:]
+    headings = [_heading(cell) for cell in header]
+
+    def column(choices: tuple[str, ...]) -> list[str]:
+        at = next((headings.index(choice) for choice in choices if choice in headings), None)
+        if at is None:
+            return []
+        if empty := [row.line for row in rows if not any(row[at : at + 1])]:
+            raise InputError(f"line {empty[0]} has no {header[at]!r}. Fill it in.")
+        return [row[at] for row in rows]
+
+    def rising(choices: tuple[str, ...]) -> list[int]:
+        cells = column(choices)
+        numbers = [number for cell in cells if (number := whole_number(cell)) is not None]
+        if len(numbers) < len(cells) or any(one > other for one, other in pairwise(numbers)):
+            raise InputError(
+                f"its {choices[0]} column must hold whole numbers that never fall from one row to "
+                "the next. Sort the rows into the order of arrival."
+            )
+        return numbers
+
+    classes, phases = column(_CLASS), rising(_PHASE)
+    rising(_POSITION)
+    unread = [cell for cell in header if _heading(cell) not in ("", *_CLASS, *_POSITION)]
+    if unread and not phases:
+        log.warning(f"{path}: {some(unread)} is not read. A column of phases is headed 'phase'.")
+    return Listing(classes, phases=_sizes(phases))
+
+
+def _beside_a_count(rows: list[list[str]], *, numeric: bool) -> Listing | None:
+    """The classes, if the first or last column counts rows or phases."""
+    cells = [whole_number(cell) for row in rows for cell in row]
+    for edge in (0, -1):
+        column = [whole_number(row[edge]) for row in rows]
+        steps = _steps(column)
+        rest = [row[1:] if edge == 0 else row[:-1] for row in rows]
+        single = [row[0] for row in rest] if len(cells) == 2 * len(rows) else None
+        if steps == {0, 1} and single:
+            return Listing(single, phases=_sizes(column))
+        if steps == {1} and not numeric:
+            return Listing(single or rest)
+        # Numbers that are all the label ids, or the same in each row, leave no room for doubt.
+        plain = set(cells) == set(range(len(cells))) or len(set(map(frozenset, rows))) == 1
+        if steps == {1} and not plain:
+            raise InputError(
+                f"its {'last' if edge else 'first'} column could be row numbers or classes. For "
+                "row numbers, add a header such as 'position,class', or save the classes alone; "
+                "for classes, write the phases as [[...], [...]]."
+            )
+    return None
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    words = re.findall(r"[^\s,;\"']+", line)
+    if all(whole_number(word) is not None for word in words):
+        return words
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:  # longer than any cell
+        cells = [line]
+    return [cell.strip() for cell in cells if cell.strip()]
+
+
+def _steps(column: Sequence[int | None]) -> set[int]:
+    """The differences between neighbours, in a column of numbers that starts at 0 or 1."""
+    numbers = [number for number in column if number is not None]
+    counts = len(numbers) == len(column) and numbers[0] in (0, 1)
+    return {after - before for before, after in pairwise(numbers)} if counts else set()
+
+
+def _sizes(phases: Sequence[object]) -> str | None:
+    return ",".join(map(str, Counter(phases).values())) or None
+
+
+def _heading(cell: str) -> str:
+    return re.sub(r"[_-]", " ", cell.strip(' ".').lower())

@@ -9,15 +9,14 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ValidationError
 
 from ...datasets.catalog import load_manifest, resolve
+from ...datasets.dataset import DatasetRef
 from ...datasets.names import match_names
-from ...datasets.reference import DatasetRef
 from ...errors import InputError, invalid, some, unknown
 from ...files import PathLike, check_header
 from ...progress import log
 from ..phases import PhaseOptions, cut, describe_sizes
-from .forms import picked, read_listing, split_pick
+from .forms import as_rows, picked, read_listing, split_pick
 from .lists import HEADINGS, UNSURE, Listing, whole_number
-from .sheets import as_rows
 
 ENTRIES = ("names", "ids", "positions")
 

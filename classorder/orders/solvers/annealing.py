@@ -1,4 +1,4 @@
-"""Simulated annealing on swaps between phases, with several chains side by side."""
+"""Simulated annealing on swaps between phases, and the starts that many classes need."""
 
 import math
 import time
@@ -11,8 +11,9 @@ import numba
 import numpy as np
 
 from ...progress import progress_bar
-from ..objectives import Ints
-from .problem import FREE, Clock, Problem
+from ..constraints.space import OrderSpace
+from ..objectives import Floats, Ints, spanning_tree
+from .problem import FREE, Clock, Problem, arrival_of
 from .swaps import pairwise_swaps, sigma_min_swaps
 
 # Temperatures, as shares of the mean effect of a swap at the start.
@@ -22,6 +23,10 @@ COLD = 0.004
 ROUND = 20_000  # swaps that each chain tries at one temperature
 FEW = 300  # up to so many classes, many short chains beat a few long ones
 NEIGHBOURLY = 5  # one swap in so many is between near neighbours
+
+BLOCKS = 25
+SORTS = 6
+COOL_HEATS = (0.02, 0.03)  # a swap that is made costs a pass over all classes, so few should be
 
 
 class _Chain:
@@ -98,6 +103,60 @@ def anneal_longer(problem: Problem, best: Ints, seed: int, clock: Clock) -> Ints
     return best
 
 
+def grow_forest(problem: Problem) -> Ints:
+    """Fill the phases from the first: with classes whose parent is placed, tallest branch first.
+
+    An order reaches the lower bound if every class comes after its parent in the spanning forest.
+    Swaps alone are slow to find the long chains that this needs among thousands of classes.
+    """
+    matrix, phase = problem.matrix, problem.pinned.copy()
+    to_parent, height = _rooted_forest(problem)
+    nearest = np.full(len(matrix), matrix.max() + 1)
+    for number, room in enumerate(problem.free_sizes):
+        waiting = np.flatnonzero(phase == FREE)
+        # Roots come first. After them, what a class would cost now beyond its forest edge.
+        excess = np.maximum(nearest - to_parent, 0) if number else np.isfinite(to_parent)
+        phase[waiting[np.lexsort((-height[waiting], excess[waiting]))[:room]]] = number
+        for row in np.flatnonzero(phase == number):
+            np.minimum(nearest, matrix[row], out=nearest)
+    return arrival_of(phase)
+
+
+def sequence_by_blocks(problem: Problem, seed: int) -> Ints:
+    """For one class a phase, with weights that grow as the distance between two positions.
+
+    Anneal the classes into blocks, then sort each block by what a step later would cost.
+    """
+    assert problem.weights is not None
+    count = len(problem.matrix)
+    block_at = np.arange(count) * BLOCKS // count
+    sizes, starts = np.bincount(block_at), np.searchsorted(block_at, np.arange(BLOCKS))
+    summed = np.add.reduceat(np.add.reduceat(problem.weights, starts), starts, axis=1)
+    space = OrderSpace(problem.space.classes, sizes.tolist(), None)
+    coarse = Problem(problem.matrix, space, summed / np.outer(sizes, sizes), problem.sign)
+    start = coarse.random_arrival(np.random.default_rng(seed))
+    tried = [anneal(coarse, start, seed, Clock(None))]
+    for _ in range(SORTS):
+        position = np.argsort(tried[-1])
+        slope = (problem.matrix * np.sign(position[:, None] - position)).sum(axis=1)
+        tried.append(np.lexsort((-problem.sign * slope, block_at[position])))
+    return min(tried, key=problem.cost)
+
+
+def clusters_by_growing(problem: Problem, seed: int) -> Ints:
+    """For the least sum inside phases: fill each around the most remote class left, then anneal."""
+    matrix, clusters = problem.matrix, []
+    left, remoteness = np.arange(len(matrix), dtype=np.int64), matrix.sum(axis=1)
+    for size in problem.sizes:
+        to_cluster = matrix[left[remoteness[left].argmax()]]
+        for _ in range(2):  # the second time, around the centre of the first choice
+            nearest = np.argsort(to_cluster[left], kind="stable")[:size]
+            to_cluster = sum(matrix[row] for row in left[nearest])
+        clusters.append(left[nearest])
+        left, remoteness = np.delete(left, nearest), remoteness - to_cluster
+    return anneal(problem, np.concatenate(clusters), seed, Clock(None), COOL_HEATS)
+
+
 def _cool(
     problem: Problem,
     start: Ints,
@@ -146,3 +205,27 @@ def _schedule(rounds: int, clock: Clock) -> Iterator[float]:
         yield min(at / (rounds - 1), 1.0)
         quickest = min(quickest, time.perf_counter() - began)
         at += max(1.0, (rounds - 1 - at) / max(1.0, clock.left / max(quickest, 1e-9)))
+
+
+def _rooted_forest(problem: Problem) -> tuple[Floats, Ints]:
+    """Each row's distance to its parent (infinite for a root), and the height of its branch.
+
+    Peeling off leaves, layer by layer, roots each tree at its centre, where it is lowest.
+    """
+    count = len(problem.matrix)
+    ends, lengths = spanning_tree(problem.matrix, np.arange(count, dtype=np.int64))
+    linked: list[set[int]] = [set() for _ in range(count)]
+    for one, other in ends[np.argsort(lengths, kind="stable")[: count - problem.sizes[0]]].tolist():
+        linked[one].add(other)
+        linked[other].add(one)
+    to_parent, height = np.full(count, np.inf), np.zeros(count, dtype=np.int64)
+    leaves = [row for row in range(count) if len(linked[row]) == 1]
+    for leaf in leaves:  # The list grows as parents become leaves.
+        if linked[leaf]:
+            parent = linked[leaf].pop()
+            linked[parent].remove(leaf)
+            to_parent[leaf] = problem.matrix[leaf, parent]
+            height[parent] = max(height[parent], height[leaf] + 1)
+            if len(linked[parent]) == 1:
+                leaves.append(parent)
+    return to_parent, height

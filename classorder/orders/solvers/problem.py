@@ -10,9 +10,9 @@ import numpy as np
 
 from ...datasets.names import match_names
 from ...distances.matrix import DistanceMatrix
+from ..constraints.moves import compiled
 from ..constraints.space import OrderSpace
 from ..objectives import TOLERANCE, Floats, Ints, lower_bound, phase_shares
-from .kernels import nearest_neighbours
 
 FREE = -1
 NEIGHBOURS = 16  # the length of each class's short list
@@ -123,3 +123,22 @@ class Clock:
     @property
     def left(self) -> float:
         return max(0.0, self._end - time.monotonic())
+
+
+@compiled
+def nearest_neighbours(matrix: Floats, count: int) -> Ints:
+    """Each row's `count` nearest other rows, nearest first. Ties go to the lower row."""
+    nearest = np.empty((len(matrix), count), np.int64)
+    for row in range(len(matrix)):
+        filled = 0
+        for other in range(len(matrix)):
+            if other == row:
+                continue
+            place, filled = filled, min(filled + 1, count)
+            while place > 0 and matrix[row, other] < matrix[row, nearest[row, place - 1]]:
+                if place < count:
+                    nearest[row, place] = nearest[row, place - 1]
+                place -= 1
+            if place < count:
+                nearest[row, place] = other
+    return nearest

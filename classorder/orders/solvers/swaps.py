@@ -8,9 +8,8 @@ record and the mean size of a move's effect.
 
 import numpy as np
 
-from ..constraints.moves import Links, exchange
+from ..constraints.moves import Links, compiled, exchange
 from ..objectives import Flags, Floats, Ints
-from .kernels import compiled
 
 
 @compiled

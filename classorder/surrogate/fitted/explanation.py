@@ -1,10 +1,14 @@
-"""The classes and pairs that make an order bad, by the model."""
+"""Why an order is bad: the classes and pairs that the model blames, and the classes' ease."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from ...learners.outcome import Outcome
 from ...orders.objectives import Floats, Ints
+from ...orders.order import Order
+from .observed import Layout, Observed
 from .target import Target
 
 LEAST_POINTS = 0.005
@@ -57,6 +61,60 @@ def explain(target: Target, phase: Ints, count: int) -> Explanation:
     return Explanation(classes, pairs)
 
 
+def class_ease(runs: Sequence[Observed]) -> dict[str, float] | None:
+    """Each class's mean accuracy, had all classes come equally early. None without `per_class`."""
+    layout = Layout.of(runs[0].outcome)
+    ease = _ease(layout, [run.outcome for run in runs])
+    return None if ease is None else dict(zip(layout.classes, ease.tolist(), strict=True))
+
+
+def ease_spread(worst: Order, best: Order, runs: Sequence[Observed], measure: str) -> float | None:
+    """Best minus worst, with each class held at its mean accuracy. None without `per_class`.
+
+    So much of a spread is only that easy classes come first, as it would be with no forgetting.
+    """
+    layout = Layout.of(runs[0].outcome)
+    own = [run.outcome for run in runs]
+    baselines = [run.baseline for run in runs if run.baseline is not None]
+    spread = 0.0
+    for sign, outcomes in (1, own), (-1, baselines):
+        if not outcomes:
+            continue
+        if (ease := _ease(layout, outcomes)) is None:
+            return None
+        if measure != "average_accuracy":  # such classes all end alike, and none is forgotten
+            continue
+        weights = layout.class_weights(outcomes)
+        for side, order in (1, best), (-1, worst):
+            phase = layout.phase_of(order.phases)
+            curve = (
+                np.bincount(phase, weights * ease).cumsum() / np.bincount(phase, weights).cumsum()
+            )
+            spread += sign * side * float(curve.mean())
+    return spread
+
+
 def _largest(points: Floats, count: int) -> list[int]:
     ranked = np.argsort(-points, kind="stable")[:count]
     return [int(at) for at in ranked if points[at] >= LEAST_POINTS]
+
+
+def _ease(layout: Layout, outcomes: Sequence[Outcome]) -> Floats | None:
+    """The least-squares fit of accuracy = the class's ease + an effect of (phase, arrival).
+
+    A plain mean would call a class easy for having come first, when it had few rivals.
+    """
+    accuracy = 100 * np.array([layout.per_class(outcome) for outcome in outcomes])
+    run, time, row = np.nonzero(~np.isnan(accuracy))
+    if len(np.unique(row)) < len(layout.classes):
+        return None
+    phase = np.array([layout.phase_of(outcome.phases) for outcome in outcomes])
+    cell, values = time * len(layout.sizes) + phase[run, row], accuracy[run, time, row]
+    in_row, in_cell = np.bincount(row), np.maximum(np.bincount(cell), 1)
+    ease: Floats = np.bincount(row, values) / in_row
+    for _ in range(200):
+        effect = (np.bincount(cell, values - ease[row]) / in_cell)[cell]
+        before, ease = ease, np.bincount(row, values - effect) / in_row
+        if np.abs(ease - before).max() < 1e-6:
+            break
+    return ease

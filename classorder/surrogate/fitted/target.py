@@ -11,9 +11,9 @@ from ...learners.outcome import Outcome
 from ...measures import MEASURES
 from ...orders.objectives import Floats, Ints
 from .classwise import Classwise
-from .fitting import fit_rivalry
 from .harms import fit_harms
 from .observed import Layout, Observed
+from .rivalry import fit_rivalry
 
 CELLS_AT_ONCE = 1_000_000
 MAX_CELLS = 200_000  # classes x phases; beyond, `Harms` is left out

@@ -1,4 +1,4 @@
-"""A plain list of classes as a manifest."""
+"""Plain text: a list of classes, or of images with labels as FACIL and PODNet keep them."""
 
 import os
 import re
@@ -7,16 +7,20 @@ from pathlib import Path
 
 from ...errors import InputError, some
 from ...progress import log, warn_once
-from ...tables import Row
-from ..builtin import builtin_manifest
-from ..manifest import Manifest, parse_manifest
+from ...tables import Row, parse_rows
+from ..manifest import Manifest, builtin_manifest, parse_manifest
 from ..names import unnumbered
+from ..source import SPLIT_NAMES, SUFFIXES
+from .data_table import CLASS_HEADINGS, heading_key
 from .folders import subfolders
-from .table import CLASS_HEADINGS, heading_key
 
 _SYNSET_ID = re.compile(r"(n\d{8})(?:[\s,;:]+(.*))?", re.IGNORECASE)
 _SYNSET_NAME = re.compile(r"\S+\.n\.\d\d")
 _QUOTED = re.compile(r"""[\[(]?(["']).*\1[,\])]*""")
+
+_IMAGE_END = re.compile(
+    rf"""({"|".join(map(re.escape, SUFFIXES))})"?(?= *[\t,;|]|$| )""", re.IGNORECASE
+)
 
 
 def read_class_list(path: Path, rows: Sequence[Row], root: Path | None) -> Manifest:
@@ -50,10 +54,6 @@ def read_class_list(path: Path, rows: Sequence[Row], root: Path | None) -> Manif
     return with_synsets(parse_manifest(fields, path))
 
 
-def _has_folder(root: Path, name: str) -> bool:
-    return root.is_dir() and any(os.path.isdir(place / name) for place in (root, *subfolders(root)))  # noqa: PTH112 (a line may be too long for a name)
-
-
 def with_synsets(manifest: Manifest) -> Manifest:
     """Classes named by synset are their own synsets. ImageNet's come with their hypernyms."""
     names = manifest.classes
@@ -70,6 +70,41 @@ def with_synsets(manifest: Manifest) -> Manifest:
         "hypernyms": imagenet.hypernyms,
     }
     return manifest.model_copy(update=known)
+
+
+def image_list(path: Path, text: str) -> list[Row] | None:
+    """The rows, if most of the first lines name an image."""
+    top = [line for line in text.split("\n", 50)[:50] if line.strip(' \t,;|"')]
+    if sum(bool(_IMAGE_END.search(line)) for line in top) * 2 <= len(top):
+        return None
+    if sum(bool(re.search(r"[\t,;|]", line)) for line in top) * 2 > len(top):
+        return parse_rows(text, path)
+
+    rows: list[Row] = []
+    started = False
+    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+        end = _IMAGE_END.search(line)
+        if not line or line.startswith("# "):
+            continue
+        if end is None and not started:  # a title, or the header
+            is_header = any(heading_key(word) in CLASS_HEADINGS for word in line.split())
+            rows = [Row(line.split(), number)] if is_header else []
+            continue
+        started = True
+        if end is None or len(line.split()) < 2:
+            raise InputError(f"{path}, line {number}: needs an image file, a space and its label.")
+        image, words = line[: end.end()].strip('"'), line[end.end() :].split()
+        if not words:  # the label comes first
+            rows.append(Row(image.split(maxsplit=1), number))
+        elif words[0].isdecimal() or words[-1].lower() in SPLIT_NAMES:
+            rows.append(Row([image, *words], number))
+        else:  # a name may hold spaces
+            rows.append(Row([image, " ".join(words).strip('"')], number))
+    return rows
+
+
+def _has_folder(root: Path, name: str) -> bool:
+    return root.is_dir() and any(os.path.isdir(place / name) for place in (root, *subfolders(root)))  # noqa: PTH112 (a line may be too long for a name)
 
 
 def _without_title(path: Path, lines: Sequence[tuple[int, str]]) -> list[str]:

@@ -13,10 +13,16 @@ from ...progress import log
 from ..manifest import Manifest
 from ..own import folders
 from ..source import Source
-from . import cifar, cub, fashion_mnist, flowers, imagenet, imagenet_kin, inaturalist, mini_imagenet
+from . import annotated, imagenet, packed
 
 # The benchmark, if this very folder holds it in the function's layout.
 Layout = Callable[[Path, Manifest], Source | None]
+
+
+_MINI_IMAGENET = (
+    "mini-ImageNet as packaged for few-shot class-incremental learning (see "
+    "github.com/icoz69/CEC-CVPR2021), with images/ and split/"
+)
 
 
 @dataclass(frozen=True)
@@ -27,38 +33,34 @@ class Reader:
     torchvision: str | None = None  # the class that can download it
 
 
-_MINI_IMAGENET = (
-    "mini-ImageNet as packaged for few-shot class-incremental learning (see "
-    "github.com/icoz69/CEC-CVPR2021), with images/ and split/"
-)
 READERS = {
     "cifar100": Reader(
-        (cifar.cifar100, folders.split_source),
+        (packed.cifar100, folders.split_source),
         "cifar(100(python)?)?",
         "cifar-100-python.tar.gz from www.cs.toronto.edu/~kriz/cifar.html",
         "CIFAR100",
     ),
     "cifar10": Reader(
-        (cifar.cifar10, folders.split_source),
+        (packed.cifar10, folders.split_source),
         "cifar(10(python|batchespy)?)?",
         "cifar-10-python.tar.gz from www.cs.toronto.edu/~kriz/cifar.html",
         "CIFAR10",
     ),
     "fashion-mnist": Reader(
-        (fashion_mnist.source,),
+        (packed.fashion_mnist,),
         "fashion(mnist)?|raw",
         "the four idx files from github.com/zalandoresearch/fashion-mnist",
         "FashionMNIST",
     ),
     "flowers102": Reader(
-        (flowers.source,),
+        (annotated.flowers,),
         "(oxford)?(102)?flowers(102)?",
         "102flowers.tgz, imagelabels.mat and setid.mat from "
         "www.robots.ox.ac.uk/~vgg/data/flowers/102",
         "Flowers102",
     ),
     "cub200": Reader(
-        (cub.source, folders.split_source),
+        (annotated.cub, folders.split_source),
         "cub(200(2011)?)?",
         "CUB_200_2011.tgz from Caltech's page for CUB-200-2011",
     ),
@@ -69,22 +71,22 @@ READERS = {
         "from image-net.org",
     ),
     "imagenet-r": Reader(
-        (imagenet_kin.renditions,),
+        (imagenet.renditions,),
         "imagenetr",
         "imagenet-r.tar from github.com/hendrycks/imagenet-r, or a copy with train/ and test/,",
     ),
     "tiny-imagenet": Reader(
-        (imagenet_kin.tiny,),
+        (imagenet.tiny,),
         "tinyimagenet(200)?",
         "tiny-imagenet-200.zip from cs231n.stanford.edu",
     ),
     "inaturalist": Reader(
-        (inaturalist.source, folders.split_source),
+        (annotated.inaturalist, folders.split_source),
         r"inat(uralist)?(20\d\d)?",
         "the images and bounding boxes of iNaturalist 2017 from github.com/visipedia/inat_comp",
     ),
-    "mini-imagenet": Reader((mini_imagenet.few_shot,), "miniimagenet", _MINI_IMAGENET),
-    "mini-imagenet-full": Reader((mini_imagenet.full,), "miniimagenet", _MINI_IMAGENET),
+    "mini-imagenet": Reader((imagenet.mini_few_shot,), "miniimagenet", _MINI_IMAGENET),
+    "mini-imagenet-full": Reader((imagenet.mini,), "miniimagenet", _MINI_IMAGENET),
 }
 
 

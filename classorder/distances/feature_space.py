@@ -1,15 +1,91 @@
-"""Distances between class Gaussians N(m_i, S_i). Each returns (c, c); lower means more alike."""
+"""Distances between classes in a feature space. Each is (c, c); lower means more alike.
+
+A class is a Gaussian N(m_i, S_i), or for the last three metrics only its averages.
+"""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from ..errors import InputError
-from ..progress import progress_bar
-from .class_gaussians import RIDGE, Gaussians
+from ..errors import InputError, some
+from ..features.statistics import ClassStatistics
+from ..progress import log, progress_bar
+
+RIDGE = 1e-6  # He et al.'s
+# How many entries of covariances are worked on at once. On a CPU, few enough to stay in its cache.
+CPU_BLOCK, CUDA_BLOCK = 1 << 19, 1 << 24
 
 STRIP = 128  # rows of a matrix function that are formed at once
+
+Array = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Gaussians:
+    """One Gaussian a class, with its covariance made invertible as `scale * S + shift * I`.
+
+    Covariances stay on the host, and reach the device block by block.
+    """
+
+    statistics: ClassStatistics
+    shrinkage: str  # none or oas
+    device: torch.device
+
+    def __len__(self) -> int:
+        return len(self.statistics.classes)
+
+    def means(self) -> Tensor:
+        return torch.tensor(self.statistics.means, device=self.device)
+
+    def blocks(self, start: int = 0) -> list[slice]:
+        """Runs of classes from `start` on."""
+        numbers = CPU_BLOCK if self.device.type == "cpu" else CUDA_BLOCK
+        size = max(1, numbers // self.statistics.dims**2)
+        return [slice(first, first + size) for first in range(start, len(self), size)]
+
+    def covariances(self, block: slice) -> Tensor:
+        """(b, d, d), shrunk."""
+        sample, scale, shift = self._shrink(block)
+        shrunk = sample * scale[..., None]
+        shrunk.diagonal(dim1=1, dim2=2).add_(shift)
+        return shrunk
+
+    def spectra(self, block: slice) -> tuple[Tensor, Tensor]:
+        """Positive eigenvalues (b, d) and eigenvectors (b, d, d) of the shrunk covariances."""
+        sample, scale, shift = self._shrink(block)
+        values, vectors = torch.linalg.eigh(sample)
+        if (faulty := values[:, 0] < -1e-4 * values[:, -1]).any():
+            name = self.statistics.classes[block][int(faulty.int().argmax())]
+            raise InputError(
+                f"The covariance of class {name!r} has a negative eigenvalue, so it is no "
+                "covariance. Compute the statistics with 'classorder features'."
+            )
+        return scale * values.clamp_min(0) + shift, vectors
+
+    def _shrink(self, block: slice) -> tuple[Tensor, Tensor, Tensor]:
+        """The sample covariances (b, d, d), with their scales and shifts (b, 1).
+
+        Oracle approximating shrinkage is that of sklearn.covariance.oas. With S the covariance
+        under divisor n, m = trace(S) / d and a = mean(S_ij^2), it is (1 - r) S + r m I, where
+        r = min(1, (a + m^2) / ((n + 1) (a - m^2 / d))). The shift is never below the ridge.
+        """
+        assert self.statistics.covariances is not None
+        writable = np.require(self.statistics.covariances[block], requirements="W")  # torch asks
+        sample = torch.from_numpy(writable).to(self.device)
+        ones = sample.new_ones(len(sample), 1)
+        if self.shrinkage == "none":
+            return sample, ones, RIDGE * ones
+        n = sample.new_tensor(self.statistics.counts[block])[:, None]
+        d, unbias = self.statistics.dims, (n - 1) / n
+        m = unbias * sample.diagonal(dim1=1, dim2=2).mean(1, keepdim=True)
+        a = (unbias * torch.linalg.matrix_norm(sample)[:, None] / d) ** 2
+        spread = (n + 1) * (a - m**2 / d)
+        r = torch.where(spread > 0, (a + m**2) / spread, ones).clamp_max(1)
+        return sample, (1 - r) * unbias, (r * m).clamp_min(RIDGE)
 
 
 def wasserstein(gaussians: Gaussians) -> Tensor:
@@ -116,6 +192,51 @@ class _MatrixFunctions:
         return squared_distances(self.rows)
 
 
+def cosine(statistics: ClassStatistics, device: torch.device) -> Array:
+    """1 - cos(m_i, m_j) of the class means: half the squared distance of their directions."""
+    lengths = np.linalg.norm(statistics.means, axis=1)
+    if not lengths.all():
+        raise InputError(
+            f"The mean of class {some(np.array(statistics.classes)[lengths == 0])} is zero, so it "
+            "has no direction for the cosine. Check its features, or use another metric."
+        )
+    return _squared_distances(statistics.means / lengths[:, None], device) / 2
+
+
+def mmd(statistics: ClassStatistics, device: torch.device) -> Array:
+    """E k(x, x') + E k(y, y') - 2 E k(x, y) for x in class i and y in class j.
+
+    The Gaussian kernel k is the inner product of random Fourier features, so this is the squared
+    distance between their class means.
+    """
+    if statistics.fourier_means is None:
+        raise InputError(
+            "mmd needs 'fourier_means', which these statistics lack. Run 'classorder features'."
+        )
+    return _squared_distances(statistics.fourier_means, device)
+
+
+def confusion(statistics: ClassStatistics, device: torch.device) -> Array:
+    """1 - (C + C^T) / 2 off the diagonal, for the confusion matrix C whose rows add up to 1."""
+    if statistics.confusion is None:
+        raise InputError(
+            "confusion needs the supervised proxy's predictions, and these statistics come from "
+            f"{statistics.proxy or 'elsewhere'}. Run 'classorder features --proxy supervised' on "
+            "images, or use another metric."
+        )
+    distances = 1 - (statistics.confusion + statistics.confusion.T) / 2
+    np.fill_diagonal(distances, 1)
+    if unconfused := int((distances.min(axis=1) == 1).sum()):
+        log.warning(
+            "The proxy never confuses %d of the %d classes on its training images, so each of "
+            "those is at distance 1 from every other class. Fewer --epochs leave more confusion.",
+            unconfused,
+            len(distances),
+        )
+    np.fill_diagonal(distances, 0)
+    return distances
+
+
 def _spectra(gaussians: Gaussians) -> Iterator[tuple[slice, Tensor, Tensor]]:
     with progress_bar("Decomposing covariances", len(gaussians)) as advance:
         for block in gaussians.blocks():
@@ -142,3 +263,7 @@ def _cholesky(covariances: Tensor) -> tuple[Tensor, Tensor]:
             "distance has no value. Use --shrinkage oas."
         )
     return factors, 2 * factors.diagonal(dim1=1, dim2=2).log().sum(1)
+
+
+def _squared_distances(rows: Array, device: torch.device) -> Array:
+    return squared_distances(torch.tensor(rows, device=device)).cpu().numpy()

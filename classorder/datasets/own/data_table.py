@@ -15,10 +15,9 @@ from numpy.typing import NDArray
 from ...errors import InputError, some, suggest
 from ...progress import warn_once
 from ...tables import Row, parse_numbers
-from ..images import is_image_name
 from ..manifest import Columns, Manifest, parse_manifest
 from ..names import clean
-from ..source import SPLIT_NAMES
+from ..source import SPLIT_NAMES, is_image_name
 from .labelled import LabelledFile
 
 # What people call each column, in order of preference, without spaces or underscores.
@@ -177,6 +176,10 @@ def read_data_table(
     return parse_manifest({"name": path.stem, "classes": classes, **described}, path)
 
 
+def heading_key(cell: str) -> str:
+    return re.sub(r"[\s_-]", "", cell).lower()
+
+
 def _label_column(table: _Table, pictured: Sequence[int], taken: set[int | None]) -> int:
     label = table.find(_LABEL, but=pictured)
     if label is not None and not (table.keys[label] == "y" and table.holds(label, _FRACTION)):
@@ -234,10 +237,6 @@ def _manifest_for(path: Path, key: str) -> str:
     example = {"path": "images/{HEADING}.jpg", "label": "HEADING", "features": ["HEADING"]}[key]
     manifest = json.dumps({"root": path.name, "columns": {key: example}}, ensure_ascii=False)
     return f"save {manifest} as a .json file beside it, and give that as --dataset."
-
-
-def heading_key(cell: str) -> str:
-    return re.sub(r"[\s_-]", "", cell).lower()
 
 
 def _numbered_series(table: _Table, columns: Sequence[int]) -> list[int]:

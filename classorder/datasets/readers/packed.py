@@ -1,5 +1,6 @@
-"""Pickled batches of images, read without running any code that a file names."""
+"""Small images packed into arrays: CIFAR, Fashion-MNIST, the digits, and pickled batches."""
 
+import gzip
 import math
 import pickle
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,53 @@ from numpy.typing import NDArray
 
 from ...errors import InputError
 from ...files import Npz, existing_file
-from ..source import Sample
+from ..catalog import load_manifest
+from ..manifest import Manifest
+from ..source import TEST, TRAIN, FixedSplit, Sample, Source
+from .annotated import as_downloaded
+
+_MNIST_BEGINS = [5, 0, 4, 1, 9, 2, 1, 3]  # its files have the same names and shapes
+
+
+def cifar100(folder: Path, manifest: Manifest) -> Source | None:
+    batches = {folder / "train": TRAIN, folder / "test": TEST}
+    return _cifar(folder, manifest, batches, "fine_labels", "cifar100")
+
+
+def cifar10(folder: Path, manifest: Manifest) -> Source | None:
+    batches = {folder / f"data_batch_{number}": TRAIN for number in range(1, 6)}
+    return _cifar(folder, manifest, batches | {folder / "test_batch": TEST}, "labels", "cifar10")
+
+
+def fashion_mnist(folder: Path, manifest: Manifest) -> Source | None:
+    """Fashion-MNIST: four IDX files, gzipped or not."""
+    files = {
+        split: (
+            _idx_file(folder, f"{stem}-images-idx3-ubyte"),
+            _idx_file(folder, f"{stem}-labels-idx1-ubyte"),
+        )
+        for split, stem in ((TRAIN, "train"), (TEST, "t10k"))
+    }
+    archives = [file for pair in files.values() for file in pair]
+    if not all(file.is_file() for file in archives):
+        return None
+    names = load_manifest("fashion-mnist").classes
+
+    def samples() -> Iterator[Sample]:
+        for split, (images, labels) in files.items():
+            ids = _read_idx(labels).tolist()
+            if ids[: len(_MNIST_BEGINS)] == _MNIST_BEGINS:
+                raise InputError(f"{folder}: holds MNIST's digits. Pass Fashion-MNIST as --root.")
+            with as_downloaded(labels):
+                pairs = zip(_read_idx(images), ids, strict=True)
+                yield from [Sample(image, names[label], split) for image, label in pairs]
+
+    return Source(folder, samples, archives, count=7_000 * len(manifest.classes))
+
+
+def digits() -> Source:
+    """The 1,797 handwritten digits of 8 by 8 pixels that scikit-learn bundles."""
+    return Source("digits", _digit_samples, archives=(), count=1797)
 
 
 class _Type:
@@ -60,6 +107,8 @@ _STAND_INS: dict[tuple[str, str], Any] = {
 
 
 class _Unpickler(pickle.Unpickler):
+    """Pickled batches of images, read without running any code that a file names."""
+
     def find_class(self, module: str, name: str) -> Any:
         stand_in = _STAND_INS.get((module.replace("._core.", ".core."), name))
         if stand_in is None:
@@ -109,3 +158,40 @@ def batch_samples(
         )
     for image, label in zip(images, ids.tolist(), strict=True):
         yield Sample(image.copy(), names[label], split)  # a view would keep the batch in memory
+
+
+def _cifar(
+    folder: Path, manifest: Manifest, batches: dict[Path, str], label_key: str, whole: str
+) -> Source | None:
+    if not any(batch.is_file() for batch in batches):
+        return None
+    names = load_manifest(whole).classes
+
+    def samples() -> Iterator[Sample]:
+        for batch, split in batches.items():
+            yield from batch_samples(batch, label_key, names, split)
+
+    count = 60_000 * len(manifest.classes) // len(names)
+    return Source(folder, samples, archives=list(batches), count=count)
+
+
+def _idx_file(folder: Path, name: str) -> Path:
+    return folder / name if (folder / name).is_file() else folder / f"{name}.gz"
+
+
+def _read_idx(path: Path) -> NDArray[np.uint8]:
+    """Four bytes whose last is the number of axes, each axis's length, and then the values."""
+    with as_downloaded(path):
+        data = existing_file(path).read_bytes()
+        data = gzip.decompress(data) if path.suffix == ".gz" else data
+        shape = np.frombuffer(data, ">u4", count=data[3], offset=4)
+        return np.frombuffer(data, np.uint8, offset=4 + shape.nbytes).reshape(shape.tolist())
+
+
+def _digit_samples() -> Iterator[Sample]:
+    from sklearn.datasets import load_digits
+
+    bundled, split = load_digits(), FixedSplit()
+    images = np.rint(bundled.images * (255 / 16)).astype(np.uint8)
+    for image, label in zip(images, bundled.target, strict=True):
+        yield Sample(image, str(label), split.assign(label))
