@@ -27,6 +27,22 @@ def reference_data():
     return folder
 
 
+@pytest.fixture
+def no_figures(monkeypatch):
+    """For tests that look at none. They are still composed; rendering takes longer than a test."""
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    """A list that grows by one with each training step of this process."""
+    from classorder.training import fit
+
+    taken, step = [], fit.step
+    monkeypatch.setattr(fit, "step", lambda *arguments: taken.append(1) or step(*arguments))
+    return taken
+
+
 OWN_METHODS = '''
 import os
 from pathlib import Path

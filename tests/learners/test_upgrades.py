@@ -11,17 +11,10 @@ from classorder import InputError, Order, run_order, run_study, write_report
 from classorder.cil.methods.rescaling import WeightAligning
 from classorder.learners import defaults, revisions
 from classorder.learners.single import default_folder, single_run
-from classorder.training import fit, recipe
+from classorder.training import recipe
 
 STOPPED = Path(__file__).parents[1] / "fixtures" / "v1" / "stopped-study"
 ORDER = Order([["ant", "bee", "cat"], ["dog", "eel", "fox"]])
-
-
-@pytest.fixture
-def steps(monkeypatch):
-    taken, step = [], fit.step
-    monkeypatch.setattr(fit, "step", lambda *arguments: taken.append(1) or step(*arguments))
-    return taken
 
 
 @pytest.fixture
