@@ -232,20 +232,23 @@ class Recording:
                 states["file", self.copies[path]] = state
             elif not written.has(path) or written.is_edited_code(path, events["copied"]):
                 states["file", path] = state
+
+        def add_all(kind: Kind, name: str, *, holds_output: bool) -> None:
+            if not holds_output:
+                return add(kind, name, surely_read=True)
+            for path in _members(kind, name):
+                if not written.has(path):
+                    add("file", path)
+
         for pattern in events["files"]:
             if not written.has(pattern):
-                add("files", pattern, surely_read=True)
+                add_all("files", pattern, holds_output=pattern in written.patterns)
         for copy, original in events["copied"].items():
             was_read = any(copy in events[kind] for kind in ("file", "files", "reread"))
             if was_read and not written.has(original):
                 add("files" if "*" in original else "file", original, surely_read=True)
         for folder in events["code"]:
-            if not written.is_below(folder):
-                add("code", folder, surely_read=True)
-                continue
-            for path in _members("code", folder):
-                if not written.has(path):
-                    add("file", path)
+            add_all("code", folder, holds_output=written.is_below(folder))
         for kind, pattern in _listings(events, written, cwd):
             add(kind, pattern)
 
@@ -274,6 +277,7 @@ class _Written:
     def __init__(self, paths: Iterable[str], run: Path) -> None:
         self._ours = (f"{run}{os.sep}", f"{cache_folder()}{os.sep}")
         self.paths = {path for path in paths if not path.startswith(self._ours)}
+        self.patterns = set(map(recorder.pattern_of, self.paths))
         self.folders = set(map(os.path.dirname, self.paths))
 
     def has(self, path: str) -> bool:
@@ -299,7 +303,7 @@ def _listings(events: Events, written: _Written, cwd: str) -> Iterator[Input]:
             continue
         if folder in parents:
             yield "folders", folder
-        if folder not in endings and not _is_above(folder, cwd):  # so native code read its files
+        elif folder not in endings and not _is_above(folder, cwd):  # native code read its files
             yield "files", os.path.join(folder, "*")
         for pattern in endings.get(folder, set()) - events["files"].keys():
             if not pattern.endswith(".py"):

@@ -122,6 +122,22 @@ def test_many_data_files_count_when_replaced_added_or_given_another_class(script
         assert run() == value
 
 
+def test_an_output_among_many_inputs_of_its_kind_does_not_count(script):
+    for number in range(250):
+        write(f"data/{number}.json", 10)
+    write("config.json", 100)
+    run = script(
+        "total = sum(json.load(open(f'data/{n}.json')) for n in range(250))\n"
+        "value = total / json.load(open('config.json'))\n"
+        "json.dump(value, open(f'data/result-{sys.argv[3]}.json', 'w'))"
+    )
+    assert run(seeds=[0, 1]) == 25
+    write("unrelated.json", 0)
+    assert run(seeds=[0, 1]) == 25 and calls() == 2
+    write("data/249.json", 110)
+    assert run() == 26
+
+
 def test_only_variables_that_the_script_asked_for_count_and_none_is_stored(script, monkeypatch):
     run = script(
         "everything = dict(os.environ), os.environ.copy(), os.getenv('SLURM_JOB_ID')\n"

@@ -108,17 +108,19 @@ class Recorder:
         with open(log, "rb") as file:
             for line in filter(lambda line: line.endswith(b"]\n"), file):
                 kind, name, detail = json.loads(line)
-                self._seen.add((kind, name))
-                self._counts[kind, _ending(name)] += 1
+                self._count(kind, name)
                 self._started = detail if kind == "started" else self._started
         self.log = log
 
     def note(self, kind: str, name: str, detail: object = None) -> None:
         if (kind, name) not in self._seen:
-            self._seen.add((kind, name))
-            self._counts[kind, _ending(name)] += 1
+            self._count(kind, name)
             with open(self.log, "ab", buffering=0) as file:  # a loader's process may be killed
                 file.write(json.dumps([kind, name, detail]).encode() + b"\n")
+
+    def _count(self, kind: str, name: str) -> None:
+        self._seen.add((kind, name))
+        self._counts.update([(kind, _ending(name)), (kind, pattern_of(name))])
 
     def _opened(self, name: Any, mode: Any, flags: int) -> None:
         if not isinstance(name, str):
@@ -198,7 +200,7 @@ class Recorder:
     def _listed(self, name: Any) -> None:
         if not isinstance(name, int) and not _module(_caller("os")).startswith(_LISTERS):
             path = os.path.abspath(os.fsdecode(name or "."))
-            if not is_installed(path + os.sep) and self._counts_here():
+            if not is_installed(path + os.sep) and os.path.isdir(path) and self._counts_here():
                 self.note("listed", path)
 
     def _asked(self, name: str) -> None:
@@ -211,7 +213,9 @@ class Recorder:
             self.note("asked", name)
 
     def _in_bulk(self, kind: str, path: str) -> bool:
-        return not path.endswith(".py") and self._counts[kind, _ending(path)] >= MANY
+        """A folder's first is never, since it may be the only one, such as a configuration."""
+        is_many = self._counts[kind, _ending(path)] >= MANY and not path.endswith(".py")
+        return is_many and self._counts[kind, pattern_of(path)] > 0
 
     def _counts_here(self) -> bool:
         if not self.only_users:
