@@ -18,6 +18,7 @@ from classorder.features.backbone import FrozenBackbone
 from classorder.features.training_data import training_data
 from classorder.learners.learner import Trial
 from classorder.learners.single import method_learner
+from classorder.training.pretrained.from_transformers import TransformersModel
 from classorder.training.recipe import load_recipe
 
 CPU = torch.device("cpu")
@@ -205,6 +206,34 @@ def test_a_loaded_model_cuts_a_photo_as_in_training(oblong_photos, request, libr
     model = load_model("run", device="cpu")
     again = [model._pixels(file).tobytes() for file in oblong_photos["train"]]
     assert sorted(again) == sorted(image.tobytes() for image in stored)
+
+
+@pytest.mark.parametrize("kind", ["ViT", "Levit"])
+def test_runs_from_before_a_corrected_resizing_are_flagged_and_kept(
+    oblong_photos, transformers_folder, classorder, embedded_blocks, monkeypatch, caplog, kind
+):
+    import transformers
+
+    sizes = {"size": {"shortest_edge": 16}, "crop_size": 16} if kind == "Levit" else {"size": 16}
+    processor = getattr(transformers, f"{kind}ImageProcessor")(**sizes)
+    processor.save_pretrained(shutil.copytree(transformers_folder, "net"))
+    Path("s.toml").write_text(
+        'dataset = "photos"\nper_phase = 1\norders = ["random"]\ndraws = 1\nmethods = [\n'
+        '{ method = "ncm", backbone = "net" },\n'
+        '{ method = "wa", backbone = "net", set = { freeze = true, epochs = 1 } }]\n'
+    )
+
+    def runs(*options):
+        classorder("study", "s.toml", "--out", "out", *options)
+        return len(list(Path("out").glob("runs/*/result.json")))
+
+    with monkeypatch.context() as earlier:
+        earlier.setattr(FrozenBackbone, "photo_filter", "bicubic")
+        earlier.setattr(TransformersModel, "inputs", property(lambda self: self.stated_inputs))
+        assert runs() == 2
+    assert (runs(), embedded_blocks) == (2, [4, 4])
+    assert "Keeping 2 finished runs, outdated" in caplog.text
+    assert (runs("--retrain"), embedded_blocks) == (4, [4, 4] * 2)
 
 
 def test_a_timm_proxy_sees_the_whole_image(images, timm_folder, classorder):

@@ -20,7 +20,7 @@ from ...cil.result import PhaseResult, RunResult
 from ...datasets.dataset import Dataset, DatasetRef, SplitName
 from ...datasets.load import load_dataset
 from ...errors import InputError, invalid, some, suggest, unknown
-from ...features.backbone import SETTINGS, FrozenBackbone
+from ...features.backbone import SETTINGS, FrozenBackbone, as_identity
 from ...files import PathLike
 from ...measures import forgetting
 from ...orders.order import Order
@@ -93,10 +93,11 @@ class Frozen(Learner):
         curriculum = self.curriculum(trial.order, trial.split)
         first = self.kind.settings_type(**self.values.first_defaults).model_dump(mode="json")
         values = self.values.model_dump(mode="json")
+        data, resizing = as_identity(self._fingerprint(curriculum.data))
         return _Identity(
             method=self.method,
-            data=self._fingerprint(curriculum.data),
-            settings={key: value for key, value in values.items() if value != first[key]},
+            data=data,
+            settings={key: value for key, value in values.items() if value != first[key]} | resizing,
             asked=self.values.model_dump(mode="json", exclude_defaults=True),
             revision=self.values.revision,
             seed=trial.seed,
