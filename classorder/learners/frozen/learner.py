@@ -93,11 +93,12 @@ class Frozen(Learner):
         curriculum = self.curriculum(trial.order, trial.split)
         first = self.kind.settings_type(**self.values.first_defaults).model_dump(mode="json")
         values = self.values.model_dump(mode="json")
+        changed = {key: value for key, value in values.items() if value != first[key]}
         data, resizing = as_identity(self._fingerprint(curriculum.data))
         return _Identity(
             method=self.method,
             data=data,
-            settings={key: value for key, value in values.items() if value != first[key]} | resizing,
+            settings=changed | resizing,
             asked=self.values.model_dump(mode="json", exclude_defaults=True),
             revision=self.values.revision,
             seed=trial.seed,
