@@ -25,7 +25,7 @@ from classorder.datasets.dataset import Dataset, DatasetRef, Split
 from classorder.datasets.store import StoredSplit
 from classorder.features.backbone import FrozenBackbone
 from classorder.hashing import digest
-from classorder.learners.frozen.learner import Frozen
+from classorder.learners.frozen.closed_form import Frozen
 from classorder.surrogate.exact_search import exact_search
 from classorder.surrogate.question import Question
 

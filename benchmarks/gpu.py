@@ -44,7 +44,7 @@ from classorder.training.device import choose_device, describe_device
 from classorder.training.feed import Feed
 from classorder.training.fit import fit
 from classorder.training.networks import channels_last
-from classorder.training.pretrained.model import Inputs, Pretrained
+from classorder.training.pretrained.base import Inputs, Pretrained
 from classorder.training.recipe import Recipe
 
 CPU = torch.device("cpu")

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from .distances.compute import compute_distances
     from .distances.matrix import DistanceMatrix
     from .errors import InputError
-    from .features.compute import compute_statistics
+    from .features.extract import compute_statistics
     from .features.statistics import ClassStatistics
     from .learners.loading import load_model
     from .learners.single import run_order
@@ -71,7 +71,7 @@ _HOMES = {
     "compute_distances": "distances.compute",
     "DistanceMatrix": "distances.matrix",
     "InputError": "errors",
-    "compute_statistics": "features.compute",
+    "compute_statistics": "features.extract",
     "ClassStatistics": "features.statistics",
     "export_order": "orders.export",
     "make_order": "orders.families",

@@ -43,7 +43,7 @@ def predict_accuracy(
 
 
 @dataclass(frozen=True)
-class Predictions:
+class Forecast:
     orders: list[tuple[str, Prediction]]
     check: Check
     measure: str
@@ -61,7 +61,7 @@ def predictions(
     orders: PathLike | Order | Sequence[PathLike | Order],
     method: str | None,
     measure: str | None,
-) -> Predictions:
+) -> Forecast:
     if measure is not None:
         find_measure(measure)
     given = [orders] if isinstance(orders, str | os.PathLike | Order) else list(orders)
@@ -88,7 +88,7 @@ def predictions(
         )
     named = [(_name(one), order) for one, (_, order) in zip(given, fitting, strict=True)]
     found = [(name, predictor.predict(order)) for name, order in named]
-    return Predictions(found, predictor.check, measure, trained.baseline)
+    return Forecast(found, predictor.check, measure, trained.baseline)
 
 
 def _name(given: PathLike | Order) -> str:

@@ -43,7 +43,7 @@ def features(
     as_json: options.Json = False,
 ) -> None:
     """Describe each class by the mean and covariance of its features."""
-    from ..features.compute import compute_statistics
+    from ..features.extract import compute_statistics
     from ..training.recipe import parse_settings
 
     statistics = compute_statistics(

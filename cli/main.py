@@ -40,8 +40,7 @@ def cache(
     """Show or prune the cache of decoded images and embeddings."""
     from rich.filesize import decimal
 
-    from ..datasets.store import cache_folder
-    from ..features.cache import cache_entries, remove
+    from ..cache import cache_entries, cache_folder, remove
 
     if older_than is None:
         older_than = IDLE_DAYS if prune and not which else 0

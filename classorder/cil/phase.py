@@ -11,8 +11,7 @@ from ..errors import InputError
 from ..training.acceleration import Acceleration
 from ..training.augment import Transform
 from ..training.feed import Batch, Feed
-from ..training.fit import PLAIN, Hooks, fit
-from ..training.randomness import derive_seed, reseed
+from ..training.fit import PLAIN, Hooks, derive_seed, fit, reseed
 from ..training.recipe import Schedule
 from .checkpoints import Stages
 from .model import Model

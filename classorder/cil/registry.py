@@ -34,7 +34,7 @@ METHODS = {
     "lucir": ("cosine.Lucir", "Cosine classifier, feature distillation and margin ranking."),
     "topic": ("topic.Topic", "Few-shot; a neural gas of anchor images."),
 }
-# These are not trained. Each has a module of its name under learners/frozen/.
+# These are not trained. Each is a class of its name in learners/frozen/.
 CLOSED_FORM = {
     "ncm": "Frozen backbone; the cosine to each class's mean. Also named simplecil.",
     "ridge": "Frozen backbone; ridge regression to one-hot targets.",

@@ -18,8 +18,8 @@ from ..training.acceleration import Acceleration, choose_acceleration
 from ..training.augment import crop_shape
 from ..training.device import choose_device, describe_device
 from ..training.feed import Feed
+from ..training.fit import reseed, seeded
 from ..training.networks import build_backbone
-from ..training.randomness import reseed, seeded
 from ..training.recipe import Recipe
 from ..version import __version__
 from .checkpoints import (

@@ -11,13 +11,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from PIL import Image
 
+from ..cache import cache_folder
 from ..errors import InputError, some
 from ..files import header, write_npz
 from ..limits import MAX_ARRAY_BYTES, check_classes, check_image_size
 from ..progress import log, progress_bar
 from .dataset import DatasetRef
 from .source import TEST, TRAIN, VAL, FixedSplit, Sample, as_bytes, decode, longer_side
-from .store import cache_folder
 
 _LARGEST_DEFAULT_SIDE = 256
 

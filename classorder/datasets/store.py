@@ -18,11 +18,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from platformdirs import user_cache_path
 from pydantic import BaseModel
 
+from ..cache import using_entry
 from ..errors import DiskFullError, InputError
-from ..files import locked, unwritable, write_text
+from ..files import locked, write_text
 from ..progress import log, progress_bar
 from .dataset import Split, count_copies
 from .manifest import Manifest
@@ -68,30 +68,18 @@ class StoredSplit(Split):
         return batch
 
 
-def cache_folder() -> Path:
-    chosen = os.environ.get("CLASSORDER_CACHE")
-    return Path(chosen).expanduser().absolute() if chosen else user_cache_path("classorder")
-
-
 def stored(
     source: Source, manifest: Manifest, *, side: int | None, skip_unreadable: bool
 ) -> tuple[Split, Split, str]:
     """The training split, the test split and their fingerprint, decoded unless they are cached."""
     key, count = _survey(source, manifest, side)
-    entry = cache_folder() / "images" / key
-    try:
+    with using_entry("images", key) as entry:
         found = _open(entry)
         if found is None:
             work = f"decoding {source.location}"
             entry.parent.mkdir(parents=True, exist_ok=True)
             with locked(entry.parent, name=f"{key}.lock", waiting_for=work) as alone:
                 found = _open(entry) or _build(entry, source, manifest, count, side, alone=alone)
-    except OSError as error:
-        remedy = "Set CLASSORDER_CACHE to a folder that has room."
-        raise unwritable(entry.parent, error, remedy) from error
-
-    with suppress(OSError):
-        os.utime(entry)  # the cache is pruned by last use
     decoded, train, test = found
     if decoded.unreadable and not skip_unreadable:
         raise _unreadable_error(source, decoded.unreadable)

@@ -26,7 +26,7 @@ _NUMBER = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?", re.IGNORECASE)
 _LAYOUT = "The header and the first column must both name every class, as pandas' to_csv writes."
 
 
-class _Meta(BaseModel):
+class _MatrixMeta(BaseModel):
     metric: str | None = None
     proxy: str | None = None
     dataset: DatasetRef | None = None
@@ -85,7 +85,7 @@ class DistanceMatrix:
         if _is_table(path):
             _write_table(path, self.classes, self.distances)
             return
-        meta = header("distances") | _Meta(**self._origin()).model_dump()
+        meta = header("distances") | _MatrixMeta(**self._origin()).model_dump()
         write_npz(path, {"classes": np.array(self.classes), "distances": self.distances}, meta)
 
     @classmethod
@@ -94,7 +94,7 @@ class DistanceMatrix:
         """Read an .npz file with `classes` and `distances`, or a CSV file named on both sides."""
         classes: Iterable[object]
         if _is_table(path):
-            (classes, distances), meta = _read_table(path), _Meta()
+            (classes, distances), meta = _read_table(path), _MatrixMeta()
         else:
             classes, distances, meta = _read_arrays(path)
         try:
@@ -103,7 +103,7 @@ class DistanceMatrix:
             raise InputError(f"{path}: {error}") from error
 
     def _origin(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in _Meta.model_fields}
+        return {key: getattr(self, key) for key in _MatrixMeta.model_fields}
 
 
 def check_matrix_name(path: PathLike) -> None:
@@ -115,7 +115,7 @@ def _is_table(path: PathLike) -> bool:
     return Path(path).suffix.lower() in (*TABLE_SUFFIXES, ".txt")
 
 
-def _read_arrays(path: PathLike) -> tuple[Iterable[object], NDArray[Any], _Meta]:
+def _read_arrays(path: PathLike) -> tuple[Iterable[object], NDArray[Any], _MatrixMeta]:
     arrays, meta = read_npz(path)
     check_header(path, meta, "distances")
     if missing := [key for key in ("classes", "distances") if key not in arrays]:
@@ -124,7 +124,7 @@ def _read_arrays(path: PathLike) -> tuple[Iterable[object], NDArray[Any], _Meta]
             "'distances' (c by c); 'classorder distances' writes one."
         )
     try:
-        return arrays["classes"], arrays["distances"], _Meta.model_validate(meta)
+        return arrays["classes"], arrays["distances"], _MatrixMeta.model_validate(meta)
     except ValidationError as error:
         raise invalid(f"{path}: meta", error) from error
 

@@ -16,7 +16,7 @@ from ..distances.compute import compute_distances
 from ..distances.matrix import DistanceMatrix
 from ..errors import InputError
 from ..features.backbone import SIZES
-from ..features.compute import compute_statistics
+from ..features.extract import compute_statistics
 from ..files import existing_file, set_aside
 from ..hashing import digest, file_sha256
 from ..learners.defaults import released_values, without_unused

@@ -7,7 +7,7 @@ from ..cil.registry import closed_form_name, is_builtin
 from ..errors import InputError, suggest
 from ..learners.command import Command
 from ..learners.frameworks.framework import Framework
-from ..learners.frozen.learner import Frozen
+from ..learners.frozen.closed_form import Frozen
 from ..learners.learner import Learner
 from ..learners.live_code import Snapshot
 from ..learners.method_code import current_method

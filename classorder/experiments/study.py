@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from ..cache import cache_folder
 from ..cil.registry import is_known
 from ..datasets.load import load_dataset
-from ..datasets.store import cache_folder
 from ..distances.matrix import DistanceMatrix
 from ..errors import InputError, unknown
 from ..files import PathLike

@@ -1,8 +1,10 @@
-"""A frozen pretrained network, and a data set's embeddings by it."""
+"""A frozen pretrained network, and a data set's embeddings by it, which are cached."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Mapping
 from dataclasses import astuple, dataclass, replace
 from functools import cache
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -11,20 +13,26 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import interpolate
 
+from ..cache import may_be_tf32, using_entry
 from ..datasets.catalog import load_manifest
 from ..datasets.dataset import Dataset, DatasetRef, Split, SplitName
 from ..datasets.load import load_dataset
 from ..datasets.source import Sample, decode
+from ..datasets.store import StoredSplit
 from ..errors import InputError
-from ..files import PathLike
+from ..files import PathLike, header, locked, read_json, write_json
 from ..hashing import digest
-from ..progress import warn_once
+from ..progress import log, progress_bar, warn_once
 from ..training.device import has_bfloat16, tune_for_training
 from ..training.feed import PIXELS_PER_CUDA_EVALUATION, PIXELS_PER_EVALUATION
 from ..training.networks import channels_last, resized
+from ..training.pretrained.base import Inputs, Pretrained
 from ..training.pretrained.find import find_pretrained
-from ..training.pretrained.model import Inputs, Pretrained
-from .store import Embed, stored_embeddings
+
+BLOCK = 256  # images: what an interruption can lose
+_INDEX = "index.json"
+
+Embed = Callable[[NDArray[Any]], NDArray[np.float32]]
 
 DataOrName = PathLike | DatasetRef | Dataset
 
@@ -190,17 +198,6 @@ def as_identity(fingerprint: str) -> tuple[str, dict[str, str]]:
     return data, {"resizing": resizing} if resizing else {}
 
 
-def _sized(own: Inputs, image_size: int | None, crop_size: int | None) -> Inputs:
-    if crop_size:
-        image_size = image_size or crop_size * own.image_size // own.crop_size
-        if crop_size > image_size:
-            raise InputError(f"crop_size is {crop_size}, but image_size only {image_size}.")
-        return replace(own, image_size=image_size, crop_size=crop_size)
-    if image_size:
-        return replace(own, image_size=image_size, crop_size=image_size, filter="sharp")
-    return own
-
-
 @dataclass(frozen=True)
 class _Later:
     """Stands in for an array of embeddings until it is indexed."""
@@ -215,3 +212,74 @@ class _Later:
 
     def __getitem__(self, rows: NDArray[np.int64]) -> NDArray[Any]:
         return self.computed().read(rows)
+
+
+def stored_embeddings(
+    split: Split, key: str, about: Mapping[str, Any], start: Callable[[], tuple[Embed, int]]
+) -> Split:
+    """The split's embeddings, computed as far as they are not cached under `key`.
+
+    An entry is one flat float32 file, which grows block by block.
+    `start` gives the function that embeds, and its width. It is called only if there is work.
+    """
+    count = len(split.labels)
+    with using_entry("embeddings", key) as entry:
+        width, done = _progress(entry)
+        if not width or done < count:
+            with locked(entry.parent, name=f"{key}.lock", waiting_for="embedding these images"):
+                width, done = _progress(entry)
+                if not width or done < count:
+                    embed, width = start()
+                    index = header("embedding-cache") | {**about, "count": count, "width": width}
+                    _extend(entry, index, split, embed, done)
+    if about.get("device") == "cuda" and may_be_tf32(read_json(entry / _INDEX)):
+        warn_once(
+            f"An earlier classorder made the cached embeddings by {about['backbone']}, in TF32 if "
+            "it used a card. 'classorder cache --prune embeddings' has them made again in float32."
+        )
+    if not count:
+        return Split(np.empty((0, width), np.float32), split.labels)
+    file = entry / "vectors"
+    return StoredSplit(np.memmap(file, "<f4", "r", shape=(count, width)), split.labels, file)
+
+
+def _progress(entry: Path) -> tuple[int, int]:
+    """The width and the number of whole rows; zeros if the entry is absent or damaged."""
+    try:
+        width = int(read_json(entry / _INDEX)["width"])
+        return width, (entry / "vectors").stat().st_size // (4 * width)
+    except (OSError, ValueError, LookupError, TypeError, ZeroDivisionError):
+        return 0, 0
+
+
+def _extend(entry: Path, index: dict[str, Any], split: Split, embed: Embed, done: int) -> None:
+    count, done = index["count"], done - done % BLOCK  # the same batches as in one go
+    what = f"{count:,} {index['split']} images with {index['backbone']}"
+    log.info("Embedding %s%s.", what, f", resuming after {done:,}" if done else "")
+    entry.mkdir(exist_ok=True)
+    (entry / "vectors").touch()
+    if not done:  # rows of unknown making must not be vouched for
+        write_json(entry / _INDEX, index)
+    # Written in place and in order: without locks, two processes write the same bytes.
+    with (entry / "vectors").open("r+b") as file, progress_bar("Embedding", count) as advance:
+        file.seek(4 * index["width"] * done)
+        advance(done)
+        for first in range(done, count, BLOCK):
+            vectors = embed(split.read(np.arange(first, min(first + BLOCK, count))))
+            if not np.isfinite(vectors).all():
+                raise InputError(f"{index['backbone']}: gives NaN or infinity. Check its weights.")
+            file.write(vectors.astype("<f4").tobytes())
+            file.flush()
+            os.fsync(file.fileno())
+            advance(len(vectors))
+
+
+def _sized(own: Inputs, image_size: int | None, crop_size: int | None) -> Inputs:
+    if crop_size:
+        image_size = image_size or crop_size * own.image_size // own.crop_size
+        if crop_size > image_size:
+            raise InputError(f"crop_size is {crop_size}, but image_size only {image_size}.")
+        return replace(own, image_size=image_size, crop_size=crop_size)
+    if image_size:
+        return replace(own, image_size=image_size, crop_size=image_size, filter="sharp")
+    return own

@@ -1,7 +1,7 @@
 """Proxy networks: their pooled last layer is the space in which classes are compared."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -9,16 +9,19 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from ..datasets.dataset import Dataset, Split
-from ..progress import progress_bar
+from ..datasets.catalog import load_manifest
+from ..datasets.dataset import Dataset, DatasetRef, Split
+from ..datasets.names import match_names
+from ..progress import log, progress_bar
 from ..training.acceleration import choose_acceleration
 from ..training.augment import Transform, rotations, view_labels
 from ..training.feed import Batch, Feed
-from ..training.fit import fit
+from ..training.fit import derive_seed, fit, seeded
 from ..training.networks import Backbone, build_backbone
-from ..training.randomness import derive_seed, seeded
 from ..training.recipe import Recipe
 from .accumulate import Features
+
+BATCH = 2048
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Proxy:
     classify: Callable[[Tensor], Tensor] | None = None  # from features to class logits
 
 
-class Classifier(nn.Module):
+class _ProxyNetwork(nn.Module):
     def __init__(self, backbone: Backbone, outputs: int) -> None:
         super().__init__()
         self.backbone, self.head = backbone, nn.Linear(backbone.width, outputs)
@@ -58,7 +61,9 @@ def train_proxy(
     shape, rows = dataset.train.inputs.shape[1:], torch.arange(len(dataset.train.labels))
     supervised = task == "supervised"
     with seeded(device, seed, "proxy weights"):
-        model = Classifier(build_backbone(recipe, shape), len(dataset.classes) if supervised else 4)
+        model = _ProxyNetwork(
+            build_backbone(recipe, shape), len(dataset.classes) if supervised else 4
+        )
     check_width(model.backbone.width)
     model.to(device)
     transform = Transform(recipe, device, flip=dataset.flip)
@@ -105,6 +110,33 @@ def train_proxy(
         accuracy=100 * int(correct) / count,
         classify=(lambda features: model.head(features.to(device))) if supervised else None,
     )
+
+
+def as_proxy(embedded: Dataset) -> Proxy:
+    """Features that are computed already: a user's own, a backbone's, or a trained proxy's."""
+
+    def in_batches(split: Split) -> Features:
+        def features(rows: NDArray[np.int64]) -> Iterator[Tensor]:
+            for start in range(0, len(rows), BATCH):
+                yield torch.from_numpy(split.read(rows[start : start + BATCH]))
+
+        return features
+
+    train, test = embedded.train, embedded.test
+    return Proxy(in_batches(train), in_batches(test), train.inputs.shape[1], lambda: embedded)
+
+
+def described_by(embedded: Dataset, ref: DatasetRef) -> Dataset:
+    """The embeddings with their classes named as the data set `ref` names them."""
+    known = load_manifest(ref).classes
+    # Only a complete set of ids is trusted: a part could as well be counted from 1.
+    are_ids = set(embedded.classes) == {str(label) for label in range(len(known))}
+    if are_ids and not any(name.isdecimal() for name in known):
+        log.warning("%s: reading its labels as the label ids of %s.", embedded.ref.name, ref.name)
+        names = [known[int(label)] for label in embedded.classes]
+    else:
+        names = match_names(embedded.classes, known, f"{embedded.ref.name}, against {ref.name}")
+    return replace(embedded, ref=ref, classes=tuple(names))
 
 
 def _features_of(network: Callable[[Tensor], Tensor], feed: Feed) -> Features:

@@ -19,7 +19,7 @@ _REQUIRED = ("classes", "counts", "means")
 _OPTIONAL = ("covariances", "fourier_means", "confusion")
 
 
-class _Meta(BaseModel):
+class _StatisticsMeta(BaseModel):
     proxy: str | None = None
     dataset: DatasetRef | None = None
     accuracy: FiniteFloat | None = None
@@ -89,7 +89,7 @@ class ClassStatistics:
 
     @checked
     def save(self, path: PathLike) -> None:
-        meta = _Meta.model_validate(self, from_attributes=True).model_dump()
+        meta = _StatisticsMeta.model_validate(self, from_attributes=True).model_dump()
         arrays = {"classes": np.array(self.classes), **self._arrays()}
         write_npz(path, arrays, header("stats") | meta)
 
@@ -105,7 +105,7 @@ class ClassStatistics:
             )
         known: dict[str, Any] = {key: arrays.get(key) for key in _REQUIRED + _OPTIONAL}
         try:
-            return cls(**known, **dict(_Meta.model_validate(meta)))
+            return cls(**known, **dict(_StatisticsMeta.model_validate(meta)))
         except ValidationError as error:
             raise invalid(f"{path}: meta", error) from error
         except InputError as error:

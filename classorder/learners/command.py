@@ -1,10 +1,13 @@
 """A learner that is the user's own program: it gets an order, and writes a result file."""
 
+import json
 import os
 import re
 import shutil
+import subprocess
+import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -23,7 +26,6 @@ from ..progress import log
 from . import guessed_code
 from .identity import Basis, Identity
 from .learner import Learner, Trial
-from .process import failure, run_process, visible_gpu
 from .reads import Input, Recording, changed_inputs, code_paths
 from .reported import read_reported
 
@@ -31,6 +33,8 @@ PLACEHOLDERS = ("order", "ids", "sizes", "seed", "device", "split", "out", "resu
 _BRACED = re.compile(r"\{(\w+)\}")
 _PYTHON = re.compile(r"python[\d.]*(\.exe)?")
 _LIST_THEM = 'List its code and inputs with --code, or in the study file: code = ["src"].'
+
+TAIL_LINES, TAIL_BYTES = 10, 2000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,3 +169,60 @@ class Command(Learner):
         with suppress(OSError), self._program.open("rb") as file:  # such as torchrun
             return bool(re.match(rb"#!.*python", file.read(200)))
         return False
+
+
+def run_process(
+    arguments: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    timeout: float | None,
+    log: Path,
+) -> None:
+    """Run without a shell, with `env` added to ours and both output streams going to `log`.
+
+    The program, and all that it starts, ends when we do.
+    """
+    environment = os.environ | {"PYTHONUNBUFFERED": "1"} | dict(env)
+    request = json.dumps({"args": list(arguments), "cwd": str(cwd), "env": environment})
+    guard = [sys.executable, "-P", str(Path(__file__).with_name("guard.py"))]
+    started, code = time.monotonic(), None
+    with log.open("wb") as output:
+        # In a session of its own, the guard outlives a signal to our group, and then cleans up.
+        process = subprocess.Popen(
+            guard, stdin=subprocess.PIPE, stdout=output, stderr=output, start_new_session=True
+        )
+    assert process.stdin is not None
+    try:
+        process.stdin.write(request.encode() + b"\n")
+        process.stdin.flush()
+        while code is None and (timeout is None or time.monotonic() - started < timeout):
+            time.sleep(0.02)  # a blocking wait could not be interrupted in a Dask worker's thread
+            code = process.poll()
+    finally:
+        process.stdin.close()
+        process.wait()
+    if code is None:
+        raise failure(f"The command was ended after its timeout of {timeout:g} s.", log)
+    if code:
+        raise failure(f"The command exited with code {code}.", log)
+
+
+def failure(cause: str, log: Path) -> InputError:
+    """The error for a program's run, with the end of its output."""
+    with log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - TAIL_BYTES))
+        lines = [line for line in file.read().decode(errors="replace").splitlines() if line.strip()]
+    if not lines:
+        return InputError(f"{cause} It printed nothing.")
+    shown = ("".join(filter(str.isprintable, line)) for line in lines[-TAIL_LINES:])
+    return InputError("\n  ".join([f"{cause} The end of {log}:", *shown]))
+
+
+def visible_gpu(device: str, environment: Mapping[str, str]) -> str:
+    """The run's GPU as CUDA_VISIBLE_DEVICES names it: programs often assume device 0."""
+    kind, _, index = device.partition(":")
+    if kind != "cuda":
+        return ""
+    visible = environment.get("CUDA_VISIBLE_DEVICES")
+    return visible.split(",")[int(index or 0)].strip() if visible else index or "0"

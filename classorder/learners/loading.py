@@ -26,8 +26,8 @@ from ..files import PathLike, existing_file
 from ..orders.order import Order
 from ..training.augment import Transform
 from ..training.device import choose_device
-from ..training.randomness import seeded
-from .frozen.learner import Frozen
+from ..training.fit import seeded
+from .frozen.closed_form import Frozen
 from .learner import Trial
 
 BATCH_SIZE = 64

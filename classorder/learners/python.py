@@ -26,8 +26,7 @@ from ..orders.phases import cut
 from .identity import Identity
 from .learner import Learner, Trial
 from .live_code import Snapshot, live_digest
-from .outcome import Outcome
-from .predictions import UNSEEN, Predictions
+from .outcome import UNSEEN, Outcome, Predictions
 from .reads import Input, Recording, changed_inputs
 from .reported import checked_outcome
 

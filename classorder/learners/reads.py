@@ -17,7 +17,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
-from ..datasets.store import cache_folder
+from ..cache import cache_folder
 from ..errors import InputError, some
 from ..files import header, read_model, write_json
 from ..progress import log

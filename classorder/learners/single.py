@@ -18,7 +18,7 @@ from ..progress import log
 from ..training.device import choose_device
 from ..training.pretrained.find import PRETRAINED
 from .claim import claimed, holds_another_run, is_finished
-from .frozen.learner import Frozen
+from .frozen.closed_form import Frozen
 from .identity import numbered
 from .learner import Learner, Trial
 from .live_code import Snapshot

@@ -33,7 +33,7 @@ from .identity import Basis, Identity, Released
 from .learner import Learner, Trial
 from .live_code import Snapshot
 from .method_code import IN_MEMORY, current_method, method_code, read_on_import, released_code
-from .predictions import UNSEEN, Predictions
+from .outcome import UNSEEN, Predictions
 from .reads import Input, Recording, changed_inputs
 from .rehearsal import rehearsed_seconds
 from .revisions import USERS, Revision, revisions

@@ -8,8 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from ..errors import InputError
-from ..learners.outcome import Outcome
-from ..learners.predictions import UNSEEN, Predictions
+from ..learners.outcome import UNSEEN, Outcome, Predictions
 from ..measures import MEASURES
 from . import intervals
 from .analysis import Analysis

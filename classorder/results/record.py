@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from ..files import header, read_model, write_json
 from ..hashing import file_sha256
-from ..learners.predictions import PREDICTIONS
+from ..learners.outcome import PREDICTIONS
 
 RECORD = "study.json"
 RESULTS = "results.csv"

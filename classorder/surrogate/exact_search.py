@@ -10,8 +10,7 @@ import numpy as np
 
 from ..datasets.names import match_names
 from ..learners.frozen.classifier import PerClass, Scores
-from ..learners.frozen.fitted import Fitted
-from ..learners.frozen.learner import Frozen
+from ..learners.frozen.closed_form import Fitted, Frozen
 from ..learners.frozen.penalty import MOST_FEATURES
 from ..learners.learner import Learner, Trial
 from ..limits import check_memory

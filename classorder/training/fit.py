@@ -1,5 +1,7 @@
-"""The one training loop, shared by the proxies and by every method."""
+"""The one training loop, shared by the proxies and by every method, and its seeding."""
 
+import hashlib
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,13 +17,15 @@ from ..progress import progress_bar
 from .acceleration import EAGER, Acceleration, accelerated, with_fallback
 from .device import is_out_of_memory, tune_for_training
 from .feed import Batch, Feed, shuffled
-from .randomness import random_state, reseed, seeded, set_random_state
 from .recipe import Schedule
 
 SECONDS_BETWEEN_SAVES = 180.0
 
-Loss = Callable[[Batch], Tensor]
+BatchLoss = Callable[[Batch], Tensor]
 Snapshot = dict[str, Any]
+
+# Torch's generator is global, so two threads that train at once would spoil each other's seeds.
+_ONE_AT_A_TIME = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ PLAIN = Hooks()
 
 def fit(
     model: nn.Module,
-    loss: Loss,
+    loss: BatchLoss,
     feed: Feed,
     rows: Tensor,
     schedule: Schedule,
@@ -102,7 +106,7 @@ def fit(
 
 
 def step(
-    loss: Loss, batch: Batch, optimizer: torch.optim.Optimizer, hooks: Hooks, epoch: int
+    loss: BatchLoss, batch: Batch, optimizer: torch.optim.Optimizer, hooks: Hooks, epoch: int
 ) -> Tensor:
     def both_passes() -> Tensor:
         optimizer.zero_grad()
@@ -153,6 +157,40 @@ def set_training_mode(model: nn.Module, freeze_bn: bool) -> None:
     for name, module in model.named_modules():
         if freeze_bn and name.startswith("backbone.") and isinstance(module, nn.BatchNorm2d):
             module.eval()
+
+
+def derive_seed(*place: object) -> int:
+    return int.from_bytes(hashlib.sha256(repr(place).encode()).digest()[:7])
+
+
+def reseed(*place: object) -> None:
+    """Each stretch of work reseeds torch from its place in the run, so it can be redone."""
+    torch.manual_seed(derive_seed(*place))
+
+
+@contextmanager
+def seeded(device: torch.device, *place: object) -> Iterator[None]:
+    """Seed torch inside the block, and give the caller's random state back afterwards."""
+    with _ONE_AT_A_TIME:
+        state = random_state(device)
+        reseed(*place)
+        try:
+            yield
+        finally:
+            set_random_state(device, state)
+
+
+def random_state(device: torch.device) -> dict[str, torch.Tensor]:
+    state = {"cpu": torch.get_rng_state()}
+    if device.type in ("cuda", "mps"):
+        state[device.type] = torch.get_device_module(device).get_rng_state(device)
+    return state
+
+
+def set_random_state(device: torch.device, state: dict[str, torch.Tensor]) -> None:
+    torch.set_rng_state(state["cpu"])
+    if device.type != "cpu" and device.type in state:
+        torch.get_device_module(device).set_rng_state(state[device.type], device)
 
 
 @contextmanager

@@ -12,8 +12,7 @@ import pytest
 from scipy import stats
 
 from classorder import plot, stress_test, write_report
-from classorder.learners.outcome import Outcome
-from classorder.learners.predictions import Predictions
+from classorder.learners.outcome import Outcome, Predictions
 from classorder.results.plans import image_shares
 
 STORED = Path(__file__).parents[1] / "fixtures" / "stress-v1"

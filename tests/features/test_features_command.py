@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from classorder.cli.main import app
 from classorder.distances.matrix import DistanceMatrix
-from classorder.features.compute import compute_statistics
+from classorder.features.extract import compute_statistics
 from classorder.features.statistics import ClassStatistics
 
 NAMES = np.array(["oak", "cat", "eel"])

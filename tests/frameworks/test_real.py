@@ -12,8 +12,7 @@ from classorder.errors import InputError
 from classorder.learners.frameworks import checkout
 from classorder.learners.frameworks.framework import Framework
 from classorder.learners.learner import Trial
-from classorder.learners.outcome import Outcome
-from classorder.learners.predictions import Predictions
+from classorder.learners.outcome import Outcome, Predictions
 from classorder.orders.families import make_order
 
 pytestmark = pytest.mark.frameworks

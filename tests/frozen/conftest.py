@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from classorder.learners.frozen import fitted
+from classorder.learners.frozen import closed_form
 
 
 @pytest.fixture(autouse=True)
 def nothing_remembered(monkeypatch):
-    monkeypatch.setattr(fitted, "_recent", {})
+    monkeypatch.setattr(closed_form, "_recent", {})
 
 
 @pytest.fixture(scope="session")

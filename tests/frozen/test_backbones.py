@@ -13,7 +13,6 @@ from simulated_cuda import simulated_cards
 from classorder import ClassStatistics, InputError, Order, compute_statistics, load_model, run_order
 from classorder.cli.cil_run import app as cil_run
 from classorder.datasets.load import load_dataset
-from classorder.features import store
 from classorder.features.backbone import FrozenBackbone
 from classorder.features.training_data import training_data
 from classorder.learners.learner import Trial
@@ -290,7 +289,7 @@ def test_every_use_of_a_frozen_network_follows_its_precision(images, timm_folder
 
 
 def test_an_interrupted_embedding_resumes(images, timm_folder, embedded_blocks, monkeypatch):
-    monkeypatch.setattr(store, "BLOCK", 24)
+    monkeypatch.setattr("classorder.features.backbone.BLOCK", 24)
     expected = embeddings(timm_folder)
     shutil.rmtree("cache/embeddings")
     embedded_blocks[:] = [None]

@@ -11,13 +11,11 @@ import torch
 from simulated_cuda import simulated_cards
 
 from classorder import Order, run_order
+from classorder.cache import cache_entries
 from classorder.datasets.dataset import Split
-from classorder.features import store
-from classorder.features.backbone import FrozenBackbone
-from classorder.features.cache import cache_entries
-from classorder.features.store import stored_embeddings
+from classorder.features.backbone import FrozenBackbone, stored_embeddings
 from classorder.files import locked
-from classorder.learners.predictions import UNSEEN, Predictions
+from classorder.learners.outcome import UNSEEN, Predictions
 
 STORED = Path(__file__).parents[1] / "fixtures" / "v1" / "frozen"
 
@@ -86,7 +84,7 @@ def test_rows_that_may_be_tf32_are_never_recorded_as_float32(
     (vectors.parent / "index.json").write_text(json.dumps(index))
     os.truncate(vectors, 32 * 64 * 4)
     backbone = FrozenBackbone.named(str(timm_folder))
-    with simulated_cards(), patch.object(store, "BLOCK", 16):
+    with simulated_cards(), patch("classorder.features.backbone.BLOCK", 16):
         backbone.embedded(backbone.images("images.json", None), torch.device("cuda:1"))
     assert vectors.stat().st_size == 80 * 64 * 4
     assert classorder("cache").stdout.count("TF32") == caplog.text.count("TF32") == 1

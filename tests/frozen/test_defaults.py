@@ -17,7 +17,7 @@ from formulas import blobs
 from toys import dataset_of, order_of
 
 from classorder import InputError, load_model, run_order
-from classorder.learners.frozen.learner import Frozen
+from classorder.learners.frozen.closed_form import Frozen
 from classorder.learners.learner import Trial
 
 ORDER = order_of("ab", "cd", "ef", "gh")

@@ -10,7 +10,7 @@ import pytest
 from formulas import blobs
 
 from classorder import Constraints, InputError, Order, run_order
-from classorder.learners.frozen.learner import Frozen
+from classorder.learners.frozen.closed_form import Frozen
 from classorder.learners.trained import Trained
 from classorder.orders.constraints.space import OrderSpace
 from classorder.surrogate import exact_search as exact

@@ -9,9 +9,9 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from toys import dataset_of, numbers, order_of, vectors
 
 from classorder import InputError, RunResult, run_order
-from classorder.learners.frozen.learner import Frozen
+from classorder.learners.frozen.closed_form import Frozen
 from classorder.learners.learner import Trial
-from classorder.learners.predictions import UNSEEN, Predictions
+from classorder.learners.outcome import UNSEEN, Predictions
 
 ORDER = order_of("fb", "d", "aec")
 COUNTS = (12, 7, 9, 15, 11, 8)

@@ -12,7 +12,7 @@ from formulas import blobs
 from torch.utils.data import DataLoader, TensorDataset
 
 from classorder import Order
-from classorder.learners.frozen.learner import Frozen
+from classorder.learners.frozen.closed_form import Frozen
 from classorder.learners.learner import Trial
 
 pytestmark = pytest.mark.filterwarnings("ignore:Importing from timm")

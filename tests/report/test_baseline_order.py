@@ -7,8 +7,7 @@ import pytest
 from scipy import stats
 
 from classorder import InputError, Order, write_report
-from classorder.learners.outcome import Outcome
-from classorder.learners.predictions import UNSEEN, Predictions
+from classorder.learners.outcome import UNSEEN, Outcome, Predictions
 from classorder.measures import forgetting
 from classorder.results.plans import image_shares
 from classorder.results.record import OrderEntry, Record, RunEntry

@@ -37,7 +37,7 @@ _ABOUT_CLASS = {
 }
 
 
-class _Table:
+class _DataTable:
     def __init__(self, path: Path, rows: Sequence[Row]) -> None:
         self.path = path
         self.has_header = not any(map(is_image_name, rows[0]))
@@ -102,7 +102,7 @@ def read_data_table(
     path: Path, rows: Sequence[Row], image_root: Path, columns: Columns, *, embeddings: bool
 ) -> LabelledFile | Manifest:
     """Images if a column names them; else embeddings if others hold numbers; else classes."""
-    table = _Table(path, rows)
+    table = _DataTable(path, rows)
     pictured = table.mostly(is_image_name)
     split = table.named(columns.split) if columns.split else table.find(_SPLIT)
     if split is None and not table.has_header:
@@ -180,7 +180,7 @@ def heading_key(cell: str) -> str:
     return re.sub(r"[\s_-]", "", cell).lower()
 
 
-def _label_column(table: _Table, pictured: Sequence[int], taken: set[int | None]) -> int:
+def _label_column(table: _DataTable, pictured: Sequence[int], taken: set[int | None]) -> int:
     label = table.find(_LABEL, but=pictured)
     if label is not None and not (table.keys[label] == "y" and table.holds(label, _FRACTION)):
         return label  # a y with fractions is a coordinate
@@ -201,7 +201,7 @@ def _label_column(table: _Table, pictured: Sequence[int], taken: set[int | None]
     return label
 
 
-def _are_embeddings(table: _Table, series: Sequence[int], first_image: Path) -> bool:
+def _are_embeddings(table: _DataTable, series: Sequence[int], first_image: Path) -> bool:
     """Embeddings often come with their files' names, and images with a few boxes."""
     found = os.path.exists(first_image)  # noqa: PTH110 (a cell may be too long for a name)
     are = len(series) >= _WIDE or (table.holds(series[0], _FRACTION) and not found)
@@ -213,7 +213,9 @@ def _are_embeddings(table: _Table, series: Sequence[int], first_image: Path) -> 
     return are
 
 
-def _images(table: _Table, pictured: Sequence[int], chosen: str | None, root: Path) -> list[str]:
+def _images(
+    table: _DataTable, pictured: Sequence[int], chosen: str | None, root: Path
+) -> list[str]:
     """Each row's image file; none if no column names them."""
     if chosen is None:
         others = [i for i in range(len(table.keys)) if pictured and i not in pictured]
@@ -239,7 +241,7 @@ def _manifest_for(path: Path, key: str) -> str:
     return f"save {manifest} as a .json file beside it, and give that as --dataset."
 
 
-def _numbered_series(table: _Table, columns: Sequence[int]) -> list[int]:
+def _numbered_series(table: _DataTable, columns: Sequence[int]) -> list[int]:
     """The columns named like f0, f1, f2..., if there are any."""
     stems = {i: table.keys[i].rstrip("0123456789") for i in columns if table.keys[i][-1].isdigit()}
     counts = Counter(stems.values())
@@ -247,7 +249,7 @@ def _numbered_series(table: _Table, columns: Sequence[int]) -> list[int]:
 
 
 def _by_class(
-    table: _Table, labels: Sequence[str], column: int, *, may_vary: bool
+    table: _DataTable, labels: Sequence[str], column: int, *, may_vary: bool
 ) -> dict[str, Any]:
     """Each class's value. With `may_vary`, as an image's group or title may, there can be none."""
     values: dict[str, str] = {}
@@ -264,7 +266,7 @@ def _by_class(
     return values
 
 
-def _require_distinct(table: _Table, images: Sequence[str]) -> None:
+def _require_distinct(table: _DataTable, images: Sequence[str]) -> None:
     lines: dict[str, int] = {}
     for row, image in zip(table.body, images, strict=True):
         if lines.setdefault(image, row.line) != row.line:
@@ -274,7 +276,7 @@ def _require_distinct(table: _Table, images: Sequence[str]) -> None:
             )
 
 
-def _in_id_order(table: _Table, names: list[str]) -> list[str] | None:
+def _in_id_order(table: _DataTable, names: list[str]) -> list[str] | None:
     """None if there is a column of ids, but they are not 0, 1, 2..."""
     column = table.find(("id", "labelid", "classid", "index"))
     if column is None:

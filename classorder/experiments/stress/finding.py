@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...learners.predictions import Predictions
+from ...learners.outcome import Predictions
 from ...measures import MEASURES
 from ...orders.order import Order
 from ...results import verdicts

@@ -21,10 +21,10 @@ from ...orders.order import Order
 from ...orders.phases import cut
 from ...progress import log
 from .. import guessed_code
+from ..command import run_process, visible_gpu
 from ..identity import Basis, Identity
 from ..learner import Learner, Trial
-from ..predictions import Predictions
-from ..process import run_process, visible_gpu
+from ..outcome import Predictions
 from ..reads import Input, Recording, changed_inputs
 from ..recorder.sitecustomize import file_state
 from ..reported import read_reported

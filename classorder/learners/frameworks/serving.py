@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from ...cache import cache_folder
 from ...datasets.dataset import Dataset
 from ...datasets.manifest import Manifest, builtin_manifest
-from ...datasets.store import cache_folder
 from ...files import header, locked, write_json, written_whole
 from ...hashing import digest
 

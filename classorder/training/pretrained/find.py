@@ -4,10 +4,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from ...errors import InputError
-from .files import ModelFiles
+from .base import ModelFiles, Pretrained
 from .from_timm import TimmModel
 from .from_transformers import TransformersModel
-from .model import Pretrained
 
 PRETRAINED = "pretrained:"
 

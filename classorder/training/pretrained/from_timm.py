@@ -8,8 +8,7 @@ from typing import Any, Self
 from torch import nn
 
 from ...errors import InputError, suggest
-from .files import WEIGHTS, ModelFiles
-from .model import Inputs, Pretrained
+from .base import WEIGHTS, Inputs, ModelFiles, Pretrained
 
 _OPEN_CLIP = {"open_clip_pytorch_model.bin": "open_clip_model.safetensors"}
 

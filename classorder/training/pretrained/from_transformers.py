@@ -15,8 +15,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from ...errors import InputError, some
-from .files import ModelFiles
-from .model import Inputs, Pretrained
+from .base import Inputs, ModelFiles, Pretrained
 
 # The second is what a processor of both images and text saves.
 PROCESSORS = ("preprocessor_config.json", "processor_config.json")

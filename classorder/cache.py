@@ -1,17 +1,19 @@
-"""What the cache holds, and the removal of entries from it."""
+"""The cache folder: where it is, what it holds, and the removal of entries from it."""
 
+import os
 import shutil
 import time
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from ..datasets.store import cache_folder
-from ..errors import InputError, unknown
-from ..files import locked, read_json
-from ..progress import log
-from .store import may_be_tf32
+from platformdirs import user_cache_path
+
+from .errors import InputError, unknown
+from .files import locked, read_json, unwritable
+from .progress import log
 
 # The cache's folders. All but `python` are rebuilt when they are next needed.
 KINDS = ("images", "embeddings", "served", "python")
@@ -28,6 +30,24 @@ class Entry:
     @property
     def key(self) -> str:
         return self.path.name.partition(".")[0]
+
+
+def cache_folder() -> Path:
+    chosen = os.environ.get("CLASSORDER_CACHE")
+    return Path(chosen).expanduser().absolute() if chosen else user_cache_path("classorder")
+
+
+@contextmanager
+def using_entry(kind: str, key: str) -> Iterator[Path]:
+    """Its folder, to read or to build. The cache is pruned by last use, which is noted."""
+    entry = cache_folder() / kind / key
+    try:
+        yield entry
+    except OSError as error:
+        remedy = "Set CLASSORDER_CACHE to a folder that has room."
+        raise unwritable(entry.parent, error, remedy) from error
+    with suppress(OSError):
+        os.utime(entry)
 
 
 def cache_entries(chosen: Collection[str] = ()) -> list[Entry]:
@@ -57,6 +77,11 @@ def remove(entry: Entry) -> bool:
         log.warning("Keeping %s (%s)", entry.path, error)
         return False
     return True
+
+
+def may_be_tf32(index: Mapping[str, Any]) -> bool:
+    """Entries name their device since float32 on CUDA is no longer rounded to TF32."""
+    return "device" not in index and index.get("precision") != "bfloat16"
 
 
 def _is_meant(entry: Entry, word: str) -> bool:

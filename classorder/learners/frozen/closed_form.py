@@ -1,16 +1,18 @@
 """A closed-form learner as studies, stress tests and `cil-run` see it."""
 
-import importlib
+import gc
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
+from threading import get_ident
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from ...cil.curriculum import Curriculum
@@ -22,15 +24,91 @@ from ...datasets.load import load_dataset
 from ...errors import InputError, invalid, some, suggest, unknown
 from ...features.backbone import SETTINGS, FrozenBackbone, as_identity
 from ...files import PathLike
+from ...limits import check_memory, check_solved
 from ...measures import forgetting
 from ...orders.order import Order
 from ...progress import log
 from ...training.device import choose_device
 from ..identity import Identity
 from ..learner import Learner, Trial
-from ..predictions import UNSEEN, Predictions
-from .classifier import Classifier, Settings
-from .fitted import Fitted, fitted
+from ..outcome import UNSEEN, Predictions
+from .class_means import Fecam, Ncm, Slda
+from .classifier import Classifier, PerClass, Scores, Settings
+from .ridge import Ranpac, Ridge
+
+KEPT = 2  # a learner and its baseline
+_recent: dict[object, "Fitted"] = {}
+
+
+CLASSIFIERS: dict[str, type[Classifier[Any]]] = {
+    kind.__name__.lower(): kind for kind in (Ncm, Ridge, Ranpac, Fecam, Slda)
+}
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A classifier on the classes of an order, with the samples that test it.
+
+    Class c is `classes[c]`. They come in the data set's order, whatever the class order is.
+    """
+
+    classes: tuple[str, ...]
+    classifier: Classifier[Any]
+    queries: NDArray[np.float32]  # the test samples of these classes, class by class
+    labels: NDArray[np.int64]
+
+    @cached_property
+    def all_scores(self) -> Scores:
+        """Of every test sample, once all classes are seen."""
+        every = range(len(self.classes))
+        return self.classifier.scores(every, every, self.queries)
+
+    def test_scores(self, seen: Sequence[int], new: Sequence[int]) -> Scores:
+        """Of the test samples of the classes `seen`, for those classes."""
+        tested = np.isin(self.labels, seen)
+        if isinstance(self.classifier, PerClass):
+            scores: Scores = self.all_scores[np.ix_(np.flatnonzero(tested), np.array(seen))]
+            return scores
+        return self.classifier.scores(seen, new, self.queries[tested])
+
+
+def fitted(
+    kind: type[Classifier[Any]],
+    settings: Settings,
+    curriculum: Curriculum,
+    seed: int,
+    fingerprint: str,
+    embeddings: Callable[[], Dataset],
+) -> Fitted:
+    """The last few are remembered, so the runs of a study in one process share their scores."""
+    rows = [rows.numpy() for phase in curriculum.rows for rows in phase]
+    rows_of = dict(zip(curriculum.classes, rows, strict=True))
+    ids = {name: label for label, name in enumerate(curriculum.data.classes) if name in rows_of}
+    counts = tuple((name, len(rows_of[name])) for name in ids)
+    key = (kind, settings, seed, fingerprint, counts, get_ident())  # a classifier has running sums
+    if known := _recent.get(key):
+        return known
+    if settings.is_random:
+        gc.collect()  # the run before may have left gigabytes in reference cycles
+    data = embeddings()
+    tested = [np.flatnonzero(data.test.labels == label) for label in ids.values()]
+    classifier = kind(settings, data.train, [rows_of[name] for name in ids], seed)
+    source, queries = f"{kind.__name__.lower()} on {data.ref.name}", sum(map(len, tested))
+    check_solved(classifier.side, source)
+    check_memory(
+        8 * classifier.numbers_held + queries * (8 * len(ids) + 4 * classifier.width), source
+    )
+    fit = Fitted(
+        classes=tuple(ids),
+        classifier=classifier,
+        queries=data.test.read(np.concatenate(tested)),
+        labels=np.repeat(np.arange(len(ids)), [len(rows) for rows in tested]),
+    )
+    if not settings.is_random:  # the next run has another seed
+        for old in list(_recent)[: 1 - KEPT]:
+            _recent.pop(old, None)
+        _recent[key] = fit
+    return fit
 
 
 class _Identity(Identity):
@@ -63,11 +141,11 @@ class Frozen(Learner):
     @staticmethod
     def keys(method: str) -> set[str]:
         """The settings that a closed-form method takes."""
-        return set(_kind(str(closed_form_name(method))).settings_type.model_fields)
+        return set(CLASSIFIERS[str(closed_form_name(method))].settings_type.model_fields)
 
     @property
     def kind(self) -> type[Classifier[Any]]:
-        return _kind(self.method)
+        return CLASSIFIERS[self.method]
 
     @property
     def deterministic(self) -> bool:
@@ -183,12 +261,6 @@ class Frozen(Learner):
 
     def _fingerprint(self, data: Dataset) -> str:
         return data.fingerprint if self.network is None else self.network.fingerprint_of(data)
-
-
-def _kind(name: str) -> type[Classifier[Any]]:
-    module = importlib.import_module(f".{name}", __package__)
-    kind: type[Classifier[Any]] = getattr(module, name.title())
-    return kind
 
 
 def _tested(fit: Fitted, phases: Sequence[Sequence[str]]) -> Iterator[tuple[PhaseResult, Guesses]]:
