@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
-    from pydantic import ValidationError
+    from pydantic import BaseModel, ValidationError
+
+Model = TypeVar("Model", bound="BaseModel")
 
 
 class InputError(ValueError):
@@ -46,6 +48,15 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     return InputError(
         f"Unknown {kind} {name!r}.{suggest(name, choices)} Choose from: {', '.join(choices)}."
     )
+
+
+def validated(source: object, model: type[Model], content: object) -> Model:
+    from pydantic import ValidationError  # slow to import
+
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        raise invalid(source, error) from error
 
 
 def invalid(source: object, error: "ValidationError") -> InputError:

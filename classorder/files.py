@@ -14,21 +14,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import DiskFullError, HeldError, InputError, invalid
+from .errors import DiskFullError, HeldError, InputError, Model, validated
 from .limits import MAX_ARRAY_BYTES, MAX_NESTING, MAX_TEXT_BYTES, MAX_TOML_BYTES
 from .progress import log, warn_once
 from .version import __version__
 
-if TYPE_CHECKING:
-    from pydantic import BaseModel
-
 PathLike = str | os.PathLike[str]
-Model = TypeVar("Model", bound="BaseModel")
 Wait = Literal["yes", "if dead", "no"]
 
 LEASE_SECONDS = 120  # NFS may hide another host's renewal for a minute
@@ -260,17 +256,12 @@ def read_json(path: PathLike) -> Any:
         raise InputError(f"{path}: is not valid JSON ({error}).") from error
 
 
-def read_model(path: PathLike, model: "type[Model]", kind: str) -> "Model":
+def read_model(path: PathLike, model: type[Model], kind: str) -> Model:
     """A JSON file of ours, checked."""
-    from pydantic import ValidationError  # slow to import
-
     content = read_json(path)
     if isinstance(content, dict):
         check_header(path, content, kind)
-    try:
-        return model.model_validate(content)
-    except ValidationError as error:
-        raise invalid(path, error) from error
+    return validated(path, model, content)
 
 
 def _distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

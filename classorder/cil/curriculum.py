@@ -4,10 +4,9 @@ import numpy as np
 import torch
 
 from ..datasets.dataset import Dataset, Split, require_new_samples
-from ..datasets.names import match_names
 from ..distances.matrix import DistanceMatrix
 from ..errors import InputError, some
-from ..orders.order import Order
+from ..orders.order import Order, as_spelled
 from ..orders.score import score_order
 from ..training.augment import Transform
 from ..training.feed import Feed
@@ -21,15 +20,10 @@ class Curriculum:
         require_new_samples(data)
         self.data, self.sizes = data, order.sizes
         self.shape = tuple(data.train.inputs.shape[1:])
-        matched = iter(match_names(order.classes, data.classes, f"The order, on {data.ref.name}"))
         label_of = {name: label for label, name in enumerate(data.classes)}
         # Sorted, so that the order inside a phase cannot change a result.
-        self.phases = Order(
-            [
-                sorted((next(matched) for _ in range(size)), key=label_of.__getitem__)
-                for size in self.sizes
-            ]
-        ).phases
+        spelled = as_spelled(order, data.classes, data.ref).phases
+        self.phases = tuple(tuple(sorted(phase, key=label_of.__getitem__)) for phase in spelled)
         self.classes = [name for phase in self.phases for name in phase]
         self._position_of = torch.full((len(data.classes),), -1)
         self._position_of[[label_of[name] for name in self.classes]] = torch.arange(sum(self.sizes))

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from ..arguments import checked
 from ..datasets.dataset import DatasetRef, Duplicates, SplitName
-from ..errors import InputError, invalid
-from ..files import PathLike, check_header, header, read_json, write_json
+from ..errors import InputError
+from ..files import PathLike, check_header, header, read_json, read_model, write_json
 
 
 class PhaseResult(BaseModel):
@@ -61,14 +61,7 @@ class RunResult(BaseModel):
     def load(cls, path: PathLike) -> "RunResult":
         """Read a run folder, or its result.json."""
         path = Path(path) / "result.json" if Path(path).is_dir() else Path(path)
-        content = read_json(path)
-        if not isinstance(content, dict):
-            raise InputError(f"{path}: is not a run's result.")
-        check_header(path, content, "result")
-        try:
-            return cls.model_validate(content)
-        except ValidationError as error:
-            raise invalid(path, error) from error
+        return read_model(path, cls, "result")
 
 
 class RunFolder:

@@ -14,11 +14,10 @@ from pydantic import (
     ConfigDict,
     Field,
     StrictBool,
-    ValidationError,
     model_validator,
 )
 
-from ..errors import InputError, invalid, some, suggest
+from ..errors import InputError, some, suggest, validated
 from ..files import PathLike, check_header, header, write_json
 from ..limits import MAX_IMAGE_SIZE, check_classes
 from .names import clean, loose, match_names
@@ -143,10 +142,7 @@ def parse_manifest(content: Mapping[str, Any], source: object) -> Manifest:
                 fields[key] = {name: by_name[name] for name in classes if name in by_name}
     if isinstance(edges := fields.get("hypernyms"), dict):
         fields["hypernyms"] = {clean(node): _parents(above) for node, above in edges.items()}
-    try:
-        return Manifest.model_validate(fields)
-    except ValidationError as error:
-        raise invalid(source, error) from error
+    return validated(source, Manifest, fields)
 
 
 @cache

@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
+from rich.filesize import decimal
 
 from ..cache import using_entry
 from ..errors import DiskFullError, InputError
@@ -169,20 +170,16 @@ def _announce(source: Source, entry: Path, count: int, side: int) -> None:
     needed, free = count * side * side * 3, shutil.disk_usage(entry).free
     if needed > free:
         raise DiskFullError(
-            f"{source.location}: decoded at {side} pixels it takes {_size(needed)}, and "
-            f"{entry.parent} has {_size(free)} free. Set CLASSORDER_CACHE to a folder with room."
+            f"{source.location}: decoded at {side} pixels it takes {decimal(needed)}, and "
+            f"{entry.parent} has {decimal(free)} free. Set CLASSORDER_CACHE to a folder with room."
         )
     log.info(
         "Decoding %s once, at %d pixels: about %s in %s.",
         source.location,
         side,
-        _size(needed),
+        decimal(needed),
         entry.parent,
     )
-
-
-def _size(count: int) -> str:
-    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"
 
 
 def _in_parallel(

@@ -9,12 +9,12 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from ..arguments import checked
 from ..datasets.dataset import DatasetRef
 from ..datasets.names import checked_names, clean, match_names, rows_of
-from ..errors import InputError, invalid, some
+from ..errors import InputError, some, validated
 from ..files import PathLike, check_header, header, read_npz, write_npz
 from ..limits import ROUND_OFF
 from ..progress import log
@@ -123,10 +123,7 @@ def _read_arrays(path: PathLike) -> tuple[Iterable[object], NDArray[Any], _Matri
             f"{path}: has no array {some(missing)}. A matrix file holds 'classes' (c names) and "
             "'distances' (c by c); 'classorder distances' writes one."
         )
-    try:
-        return arrays["classes"], arrays["distances"], _MatrixMeta.model_validate(meta)
-    except ValidationError as error:
-        raise invalid(f"{path}: meta", error) from error
+    return arrays["classes"], arrays["distances"], validated(f"{path}: meta", _MatrixMeta, meta)
 
 
 def _checked_distances(classes: tuple[str, ...], given: ArrayLike) -> NDArray[np.float64]:

@@ -15,6 +15,7 @@ from ..distances.matrix import DistanceMatrix
 from ..errors import InputError
 from ..files import set_aside, write_text, written_whole
 from ..hashing import digest, file_sha256
+from ..learners import legacy
 from ..learners.claim import is_cut_off
 from ..measures import MEASURES
 from ..orders.export import export_order
@@ -111,7 +112,9 @@ class Contents:
             ],
             methods={label: task.method_key for label, _, task in tasks},
             released_methods={
-                label: key for label, _, task in tasks if (key := task.released_method_key)
+                label: key
+                for label, _, task in tasks
+                if (key := legacy.method_key(task.identity, task.basis))
             },
             scores={label: content_key(matrix) for label, matrix in self.matrices.items()},
             matrices=_matrix_files(self.matrices),

@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from ..errors import some
 from ..files import header, read_model, set_aside, write_json
 from ..hashing import digest
+from ..learners import legacy
 from ..learners.claim import is_cut_off, is_finished, stored_error
 from ..learners.identity import Basis, numbered
 from ..learners.learner import Learner, Trial
@@ -175,15 +176,13 @@ class Journal:
         """The runs of this request, newest first."""
         content, identity, runs = self._content, new.identity, self.folder / "runs"
         own = list(takewhile(lambda name: (runs / name).is_dir(), numbered(new.name)))
-        names = [*content.requests.get(identity.request, [])[::-1], *own[::-1]]
-        if identity.released:
-            names.append(identity.folder_name(identity.released.key[:12]))
+        released = legacy.study_runs(identity)
+        names = [*content.requests.get(identity.request, [])[::-1], *own[::-1], *released]
         for name in dict.fromkeys(names):
-            if (runs / name).is_dir():
-                key = content.runs.get(name)
-                basis = content.bases[key] if key else new.basis if name in own else None
-                if (basis := basis or identity.released_basis).data == identity.data:
-                    yield replace(new, name=name, basis=basis)
+            key = content.runs.get(name)
+            basis = content.bases[key] if key else new.basis if name in own else released.get(name)
+            if (runs / name).is_dir() and basis and basis.data == identity.data:
+                yield replace(new, name=name, basis=basis)
 
     def _put_aside(self, new: Task) -> int:
         """The finished runs of the version of this learner that `new` replaces."""

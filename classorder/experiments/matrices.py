@@ -19,7 +19,8 @@ from ..features.backbone import SIZES
 from ..features.extract import compute_statistics
 from ..files import existing_file, set_aside
 from ..hashing import digest, file_sha256
-from ..learners.defaults import released_values, without_unused
+from ..learners import legacy
+from ..learners.defaults import without_unused
 from ..progress import log
 from ..training.pretrained.find import PRETRAINED, find_pretrained, located
 from ..training.recipe import Recipe, load_recipe
@@ -90,7 +91,7 @@ class Matrices:
         path = self.folder / CACHE / f"{spec.metric}-{digest([inputs, measured])[:12]}.npz"
         if spec.uses_proxy and not spec.proxy.startswith(PRETRAINED) and not path.exists():
             # Another matrix would give other orders, so one from release 0.1's recipe still holds.
-            then = [*inputs[:-1], released_values(options["recipe"], options["settings"])]
+            then = legacy.matrix_inputs(inputs, options)
             earlier = path.with_name(f"{spec.metric}-{digest([then, measured])[:12]}.npz")
             path = earlier if earlier.exists() else path
         if not self.is_cached(path, DistanceMatrix.load):

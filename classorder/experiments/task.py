@@ -18,6 +18,7 @@ from pydantic import BaseModel, ValidationError
 from ..datasets.dataset import DatasetRef, SplitName
 from ..errors import DiskFullError, HeldError, InputError, invalid
 from ..files import Wait, check_header, header, unwritable, write_text
+from ..learners import legacy
 from ..learners.claim import claimed, error_file, is_finished, stored_error
 from ..learners.identity import Basis, Identity
 from ..learners.learner import Learner, Trial
@@ -61,16 +62,8 @@ class Task:
     @property
     def method_key(self) -> str:
         """Equal for runs that may be pooled under one label, if they agree on what they read."""
-        is_guessed = self.basis.code and not self.identity.code  # by release 0.2's rule
+        is_guessed = legacy.is_guessed(self.basis, self.identity)
         return (self.basis if self.outdated or is_guessed else self.identity.basis).key[:12]
-
-    @property
-    def released_method_key(self) -> str | None:
-        """That key in release 0.1, if the run is one that it would have made too."""
-        released = self.identity.released
-        return (
-            released.method_key if released and self.basis == self.identity.released_basis else None
-        )
 
 
 class StoredTask(BaseModel):

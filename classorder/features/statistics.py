@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, FiniteFloat, ValidationError
+from pydantic import BaseModel, FiniteFloat
 
 from ..arguments import checked
 from ..datasets.dataset import DatasetRef
 from ..datasets.names import checked_names, rows_of
-from ..errors import InputError, invalid, some
+from ..errors import InputError, some, validated
 from ..files import PathLike, check_header, header, read_npz, write_npz
 from ..limits import ROUND_OFF
 
@@ -104,10 +104,9 @@ class ClassStatistics:
                 "'classorder features' writes them; give it your own features with --embeddings."
             )
         known: dict[str, Any] = {key: arrays.get(key) for key in _REQUIRED + _OPTIONAL}
+        about = validated(f"{path}: meta", _StatisticsMeta, meta)
         try:
-            return cls(**known, **dict(_StatisticsMeta.model_validate(meta)))
-        except ValidationError as error:
-            raise invalid(f"{path}: meta", error) from error
+            return cls(**known, **dict(about))
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
 

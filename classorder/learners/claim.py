@@ -6,13 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from ..cil.result import RunFolder
-from ..errors import InputError, invalid, some
+from ..errors import InputError, some, validated
 from ..files import Wait, header, held, set_aside, write_json
 from ..progress import log
-from .identity import Identity
+from . import legacy
+from .identity import Identity, first_difference
 from .learner import Learner
 from .reads import LOG
 
@@ -86,20 +85,6 @@ def _describe(path: Path, identity: Identity) -> None:
         write_json(path / "recipe.json", header("recipe") | about["recipe"])
 
 
-def holds_another_run(path: Path, identity: Identity) -> bool:
-    """Whether a folder that release 0.1 named has since been taken for other data or code."""
-    folder = RunFolder(path)
-    stored = folder.read_identity() if folder.identity.exists() else {}
-    return "identity" in stored and identity.difference(_stored(folder, stored)) is not None
-
-
-def _stored(folder: RunFolder, stored: Mapping[str, Any]) -> Identity:
-    try:
-        return Identity.model_validate(stored["identity"])
-    except ValidationError as error:
-        raise invalid(folder.identity, error) from error
-
-
 def _same_run(
     folder: RunFolder, stored: Mapping[str, Any], learner: Learner, identity: Identity
 ) -> Identity:
@@ -112,7 +97,7 @@ def _same_run(
         )
 
     if "identity" in stored:
-        earlier = _stored(folder, stored)
+        earlier = validated(folder.identity, Identity, stored["identity"])
         if difference := identity.difference(earlier):
             raise refusal(difference)
         if changes := learner.changed_inputs(folder.path, {}):
@@ -121,39 +106,13 @@ def _same_run(
             wanted = identity.described.get("recipe", identity.settings)
             keys = identity.settings_since(earlier)
             there = stored.get("recipe", earlier.settings)
-            raise refusal(_first_difference(there, {k: wanted.get(k) for k in keys}) or keys[0])
+            raise refusal(first_difference(there, {k: wanted.get(k) for k in keys}) or keys[0])
     else:
-        if identity.released is None:
-            raise refusal("its method, split or settings are others")
-        if difference := _first_difference(stored, identity.released.described):
+        if difference := legacy.difference(stored, identity):
             raise refusal(difference)
-        earlier = identity.model_copy(update=dict(identity.released_basis))
-        if identity.code:
-            log.warning(
-                "%s was begun by %s, which did not record what %s imports. It is taken to be of "
-                "the code as it is now.",
-                folder.path,
-                stored.get("written_by"),
-                identity.method,
-            )
+        earlier = legacy.adopted(folder.path, stored, identity)
     if reason := learner.outdated(earlier.basis, identity.basis, folder.path):
         if not folder.result.exists():
             raise refusal(f"it is unfinished, and {reason}")
         log.warning("%s is outdated: %s. To repeat it, give another --out.", folder.path, reason)
     return earlier
-
-
-def _first_difference(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str | None:
-    wording = {
-        "phases": "another order",
-        "data": "other data",
-        "code": "the method's source file has changed",
-        "novelty": "other distances",
-    }
-    for key, value in wanted.items():
-        if stored.get(key) == value:
-            continue
-        if key == "recipe" and isinstance(stored.get(key), dict):
-            return _first_difference(stored[key], value)
-        return wording.get(key, f"{key} is {stored.get(key)!r} there and {value!r} here")
-    return None

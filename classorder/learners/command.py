@@ -17,13 +17,12 @@ from pathlib import Path
 
 from ..datasets.catalog import load_manifest
 from ..datasets.dataset import DatasetRef
-from ..datasets.names import match_names
 from ..errors import InputError
 from ..hashing import digest
-from ..orders.order import Order
-from ..orders.phases import cut, sizes_text
+from ..orders.order import Order, as_spelled
+from ..orders.phases import sizes_text
 from ..progress import log
-from . import guessed_code
+from . import legacy
 from .identity import Basis, Identity
 from .learner import Learner, Trial
 from .reads import Input, Recording, changed_inputs, code_paths
@@ -145,12 +144,11 @@ class Command(Learner):
         return load_manifest(self.dataset).classes
 
     def _named(self, order: Order) -> Order:
-        names = match_names(order.classes, self._classes, f"The order, on {self.dataset.name}")
-        return Order(cut(names, order.sizes), self.dataset)
+        return as_spelled(order, self._classes, self.dataset)
 
     @cached_property
     def _guessed(self) -> dict[str, str]:
-        return guessed_code.of_command(self.arguments, self._folder, self.code, self.base)
+        return legacy.guessed_code(self.arguments, self._folder, self.code, self.base)
 
     @property
     def _program(self) -> Path:

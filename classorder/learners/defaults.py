@@ -6,15 +6,12 @@ setting renames no run, and a run of that release is found whatever our recipes 
 
 import inspect
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
-from ..files import PathLike
-from ..progress import quietly
-from ..training.recipe import Recipe, load_recipe
+from ..training.recipe import Recipe
 from .local_modules import is_ours
 
 RELEASED = Path(__file__).with_name("released")
@@ -26,7 +23,7 @@ IDLE = {"eval_batch_size"}
 
 def changed_settings(values: Mapping[str, Any], kind: type[Recipe]) -> dict[str, Any]:
     """Those that differ from the table. The settings of a user's own method are not in it."""
-    table = _released_defaults(kind)
+    table = frozen_defaults(kind)
     return {k: v for k, v in without_unused(values, kind).items() if table.get(k, ...) != v}
 
 
@@ -38,25 +35,6 @@ def without_unused(values: Mapping[str, Any], kind: type[Recipe] = Recipe) -> di
     }
 
 
-def released_values(
-    source: PathLike | None,
-    settings: Mapping[str, Any],
-    kind: type[Recipe] = Recipe,
-    sections: Sequence[str] = (),
-) -> dict[str, Any] | None:
-    """The values that release 0.1 gave this recipe, or None if it had no such recipe."""
-    try:
-        with quietly():
-            recipe = load_recipe(source, settings, kind=kind, sections=sections, builtin=RELEASED)
-    except InputError:
-        return None
-    table, given = ADDED | _released_defaults(kind), recipe.model_fields_set | users_settings(kind)
-    values = recipe.model_dump(mode="json")
-    return without_unused(
-        {k: v if k in given else table.get(k, v) for k, v in values.items()}, kind
-    )
-
-
 def users_settings(kind: type[Recipe]) -> set[str]:
     """The settings that a user's own class adds, or gives another default."""
     bases = [b for b in kind.__mro__ if issubclass(b, Recipe) and not is_ours(b.__module__)]
@@ -64,7 +42,7 @@ def users_settings(kind: type[Recipe]) -> set[str]:
 
 
 @cache
-def _released_defaults(kind: type[Recipe]) -> dict[str, Any]:
+def frozen_defaults(kind: type[Recipe]) -> dict[str, Any]:
     by_class = json.loads((RELEASED / "defaults.json").read_bytes())
     ours = [base.__name__ for base in reversed(kind.__mro__) if is_ours(base.__module__)]
     table = {key: value for name in ours for key, value in by_class.get(name, {}).items()}

@@ -1,7 +1,7 @@
 """A run's identity: all that can change its numbers, and the names that are made from it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import count
 from typing import Any
 
@@ -38,21 +38,6 @@ class Basis(BaseModel):
         return [key for key in keys if here.get(key, ...) != there.get(key, ...)]
 
 
-class Released(BaseModel):
-    """The same request as release 0.1 understood it. Its runs are found and trusted by this."""
-
-    described: dict[str, Any]  # its run.json
-    settings: dict[str, Any]  # as in `Basis`
-
-    @property
-    def key(self) -> str:
-        return digest(self.described)
-
-    @property
-    def method_key(self) -> str:
-        return digest([self.described[key] for key in ("method", "recipe", "data", "code")])[:12]
-
-
 class Identity(Basis):
     """The device is not part of it, and neither is classorder's version."""
 
@@ -64,17 +49,10 @@ class Identity(Basis):
     # Not in `key`.
     asked: Any = None  # the user's own choices, where we fill in the rest of the `settings`
     described: dict[str, Any] = Field({}, exclude=True)  # more keys for run.json
-    released: Released | None = Field(None, exclude=True)
 
     @property
     def basis(self) -> Basis:
         return Basis(**{key: getattr(self, key) for key in Basis.model_fields})
-
-    @property
-    def released_basis(self) -> Basis:
-        """What a run of release 0.1 is taken to have had: it recorded only part of this."""
-        assert self.released is not None
-        return self.basis.model_copy(update={"settings": self.released.settings, "revision": 1})
 
     @property
     def request(self) -> str:
@@ -98,6 +76,23 @@ class Identity(Basis):
         if edits := self.edits_since(earlier):
             return f"a source file has changed: {some(edits)}"
         return None
+
+
+def first_difference(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str | None:
+    """In words, between what a run.json holds and what is asked for."""
+    wording = {
+        "phases": "another order",
+        "data": "other data",
+        "code": "the method's source file has changed",
+        "novelty": "other distances",
+    }
+    for key, value in wanted.items():
+        if stored.get(key) == value:
+            continue
+        if key == "recipe" and isinstance(stored.get(key), dict):
+            return first_difference(stored[key], value)
+        return wording.get(key, f"{key} is {stored.get(key)!r} there and {value!r} here")
+    return None
 
 
 def numbered(name: str) -> Iterator[str]:

@@ -7,11 +7,9 @@ from weakref import WeakKeyDictionary
 
 from ..cil.method import Method
 from ..cil.registry import find_method
-from ..hashing import digest
 from .live_code import live_digest
 from .local_modules import (
     file_hashes,
-    file_of,
     is_in_its_file,
     is_ours,
     matches_file,
@@ -69,12 +67,6 @@ def method_code(kind: type[Method]) -> dict[str, str]:
     if stale_files(kind.__name__, files) or not all(map(is_in_its_file, ancestors)):
         return {IN_MEMORY: live_digest(kind, kind.__module__)}
     return file_hashes(files)
-
-
-def released_code(kind: type[Method]) -> str | None:
-    """What release 0.1 hashed: the files of the user's Method classes, as they are now."""
-    files = [file_of(b.__module__) for b in _own_ancestors(kind) if issubclass(b, Method)]
-    return digest([file.read_bytes() for file in files if file]) if any(files) else None
 
 
 def _own_ancestors(kind: type[Method]) -> list[type]:

@@ -7,11 +7,11 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from ..cil.result import RunResult
 from ..datasets.dataset import Duplicates
-from ..errors import InputError, invalid
+from ..errors import InputError, validated
 from ..files import check_header, header, read_json, read_npz, write_json, write_npz
 
 PREDICTIONS = "predictions.npz"
@@ -68,10 +68,7 @@ class Outcome(BaseModel):
         if content.get("format") != header("outcome")["format"]:
             return cls.of(RunResult.load(path))
         check_header(path, content, "outcome")
-        try:
-            return cls.model_validate(content)
-        except ValidationError as error:
-            raise invalid(path, error) from error
+        return validated(path, cls, content)
 
 
 @dataclass(frozen=True)

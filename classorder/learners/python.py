@@ -17,12 +17,10 @@ from numpy.typing import NDArray
 from ..datasets.catalog import load_manifest
 from ..datasets.dataset import Dataset, DatasetRef, Split, SplitName, require_new_samples
 from ..datasets.load import load_dataset
-from ..datasets.names import match_names
 from ..errors import InputError, some
 from ..hashing import digest
 from ..measures import forgetting
-from ..orders.order import Order
-from ..orders.phases import cut
+from ..orders.order import Order, as_spelled
 from .identity import Identity
 from .learner import Learner, Trial
 from .live_code import Snapshot, live_digest
@@ -107,8 +105,7 @@ class _Python(Learner):
         return load_manifest(self.dataset).classes
 
     def _named(self, order: Order) -> Order:
-        names = match_names(order.classes, self._classes, f"The order, on {self.dataset.name}")
-        return Order(cut(names, order.sizes), self.dataset)
+        return as_spelled(order, self._classes, self.dataset)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -7,10 +7,10 @@ from statistics import fmean
 from typing import Annotated
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from ..datasets.names import match_names
-from ..errors import InputError, invalid, some
+from ..errors import InputError, some, validated
 from ..files import read_json
 from ..measures import forgetting
 from ..orders.objectives import Floats
@@ -41,10 +41,7 @@ def read_reported(path: Path, order: Order) -> Outcome:
 
 
 def checked_outcome(source: object, content: Mapping[str, object], order: Order) -> Outcome:
-    try:
-        reported = _Reported.model_validate(content)
-    except ValidationError as error:
-        raise invalid(source, error) from error
+    reported = validated(source, _Reported, content)
     _check_length(source, "accuracy", reported.accuracy, order)
 
     per_class = confusion = forgotten = None

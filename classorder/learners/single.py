@@ -17,7 +17,8 @@ from ..orders.order import Order
 from ..progress import log
 from ..training.device import choose_device
 from ..training.pretrained.find import PRETRAINED
-from .claim import claimed, holds_another_run, is_finished
+from . import legacy
+from .claim import claimed, is_finished
 from .frozen.closed_form import Frozen
 from .identity import numbered
 from .learner import Learner, Trial
@@ -114,10 +115,8 @@ def method_learner(
 def default_folder(learner: Learner, trial: Trial) -> Path:
     """Named by what the user asked for, so that an upgrade finds the run and does not repeat it."""
     identity = learner.identity(trial)
-    if identity.released:
-        folder = Path("runs", identity.folder_name(identity.released.key[:8]))
-        if folder.is_dir() and not holds_another_run(folder, identity):
-            return folder
+    if folder := legacy.default_folder(identity):
+        return folder
     name = identity.folder_name(digest([identity.request, identity.code])[:8])
     folders = (Path("runs", one) for one in numbered(name))
     return next(folder for folder in folders if not learner.changed_inputs(folder, {}))

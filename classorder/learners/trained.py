@@ -18,7 +18,6 @@ from ..cil.registry import is_builtin, method_label, method_recipe
 from ..cil.result import RunFolder, RunResult
 from ..cil.run import Run
 from ..datasets.dataset import Dataset, DatasetRef, SplitName
-from ..datasets.load import load_dataset
 from ..distances.matrix import DistanceMatrix
 from ..errors import InputError
 from ..features.backbone import as_identity
@@ -28,11 +27,12 @@ from ..progress import quietly
 from ..training.device import choose_device
 from ..training.pretrained.find import PRETRAINED, find_pretrained
 from ..training.recipe import Recipe, own_values
-from .defaults import IDLE, changed_settings, released_values, users_settings
-from .identity import Basis, Identity, Released
+from . import legacy
+from .defaults import IDLE, changed_settings, users_settings
+from .identity import Basis, Identity
 from .learner import Learner, Trial
 from .live_code import Snapshot
-from .method_code import IN_MEMORY, current_method, method_code, read_on_import, released_code
+from .method_code import IN_MEMORY, current_method, method_code, read_on_import
 from .outcome import UNSEEN, Predictions
 from .reads import Input, Recording, changed_inputs
 from .rehearsal import rehearsed_seconds
@@ -62,10 +62,7 @@ class Trained(Learner):
         key = (trial.order.id, trial.split)
         if key not in self._identities:  # the checks are slow, and the seed does not enter them
             self._identities[key] = self._identity(trial)
-        identity, seed = self._identities[key], {"seed": int(trial.seed)}
-        if released := identity.released:
-            released = released.model_copy(update={"described": released.described | seed})
-        return identity.model_copy(update=seed | {"released": released})
+        return self._identities[key].model_copy(update={"seed": int(trial.seed)})
 
     def run(self, trial: Trial, folder: Path, device: str, shared: Path | None) -> None:
         with quietly() if self._identities else nullcontext():  # its notices have been given
@@ -110,24 +107,6 @@ class Trained(Learner):
     def _identity(self, trial: Trial) -> Identity:
         run = self.prepare(trial, "cpu")
         values, data = run.recipe.model_dump(mode="json"), run.curriculum.data
-        described = {  # in the order in which release 0.1 hashed them
-            "method": method_label(self._kind),
-            "seed": 0,
-            "recipe": values,
-            "phases": [list(phase) for phase in run.curriculum.phases],
-            "data": data.fingerprint,
-            "input_shape": list(run.curriculum.shape),
-            "novelty": run.novelty,
-        }
-        released = None
-        if trial.split == "test" and (then := self._as_released):
-            settings = changed_settings(then["recipe"], self._kind.recipe_type)
-            if run.recipe.image_size != self._values.image_size:  # a pretrained network's own
-                with quietly():
-                    small = load_dataset(data.ref, skip_unreadable=self.skip_unreadable)
-                shape = list(small.train.inputs.shape[1:])
-                then = then | {"data": small.fingerprint, "input_shape": shape}
-            released = Released(described=described | then, settings=settings)
         fed, resizing = as_identity(data.fingerprint)
         if self._values.flip and data.flip and not data.is_embeddings:
             fed += "-mirrored"
@@ -138,17 +117,21 @@ class Trained(Learner):
                 weights = {"weights": model.fingerprint}
             elif not model.is_timm_name:  # a folder's or a repository's weights can be replaced
                 fed += f"-{model.fingerprint}"
-        return Identity(
-            **{key: described[key] for key in ("method", "seed", "phases", "novelty")},
+        identity = Identity(
+            method=method_label(self._kind),
+            seed=0,
+            phases=[list(phase) for phase in run.curriculum.phases],
+            novelty=run.novelty,
             split=trial.split,
             data=fed,
             settings=changed_settings(values, self._kind.recipe_type) | resizing,
             code=self._code,
             revision=1 + len(self._revisions),
             asked=self._asked,
-            described={key: described[key] for key in ("recipe", "input_shape")} | weights,
-            released=released,
+            described={"recipe": values, "input_shape": list(run.curriculum.shape)} | weights,
         )
+        resized = run.recipe.image_size != self._values.image_size  # to a pretrained network's own
+        return legacy.with_release(identity, self._as_released, data, resized, self.skip_unreadable)
 
     @cached_property
     def _identities(self) -> dict[tuple[str, SplitName], Identity]:
@@ -219,13 +202,11 @@ class Trained(Learner):
         return [name, self._values.model_dump(mode="json", include=keys), *label]
 
     @cached_property
-    def _as_released(self) -> dict[str, Any] | None:
-        """The recipe and the code as release 0.1 would have recorded them."""
-        kind, code = self._kind, released_code(self._kind)
-        if code and IN_MEMORY in self._code:  # the file that it hashed is not the whole story
-            return None
-        values = released_values(self.recipe, self.settings, kind.recipe_type, self._ancestors)
-        return None if values is None else {"recipe": values, "code": code}
+    def _as_released(self) -> legacy.Released | None:
+        in_memory = IN_MEMORY in self._code
+        return legacy.as_released(
+            self._kind, self.recipe, self.settings, self._ancestors, in_memory
+        )
 
 
 def _finished_phases(folder: RunFolder) -> list[dict[str, Any]]:

@@ -7,16 +7,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from ..arguments import checked
 from ..datasets.catalog import load_manifest
 from ..datasets.dataset import DatasetRef
 from ..datasets.names import match_names
-from ..errors import InputError, invalid, some
+from ..errors import InputError, some, validated
 from ..files import PathLike, header, write_json
 from .parsing.reading import parse_order
-from .phases import PhaseOptions
+from .phases import PhaseOptions, cut
 
 DatasetLike = PathLike | DatasetRef
 
@@ -128,14 +128,18 @@ class Order:
         return read_order(path, options, dataset=dataset, root=root, entries=entries)
 
 
+def as_spelled(order: Order, classes: Sequence[str], dataset: DatasetRef) -> Order:
+    """The order with its names as they are among the `classes` of `dataset`."""
+    names = match_names(order.classes, classes, f"The order, on {dataset.name}")
+    return Order(cut(names, order.sizes), dataset)
+
+
 def read_order(path: PathLike, options: PhaseOptions, **context: Any) -> Order:
     """`Order.load`, with the keywords of `parse_order`. Every error names the file."""
     try:
         parsed = parse_order(path, options, **context)
-        score = None if parsed.score is None else Score.model_validate(parsed.score)
+        score = None if parsed.score is None else validated("score", Score, parsed.score)
         return Order(parsed.phases, parsed.dataset, parsed.origin, score)
-    except ValidationError as error:
-        raise invalid(f"{path}: score", error) from error
     except InputError as error:
         if str(error).startswith(f"{path}:"):
             raise

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 from pydantic import NonNegativeFloat as Weight
 from pydantic import NonNegativeInt as Count
 from pydantic import PositiveFloat as Rate
 from pydantic import PositiveInt as Size
 
-from ..errors import InputError, invalid, suggest, unknown
+from ..errors import InputError, suggest, unknown, validated
 from ..files import PathLike, check_header, read_json, read_toml
 from ..progress import log
 
@@ -170,10 +170,7 @@ def load_recipe(
         for layer in _layers(content, sections):
             values = _overlay(values, layer, kind, path)
     values = _overlay(values, settings or {}, kind, "--set")
-    try:
-        recipe = kind.model_validate(values)
-    except ValidationError as error:
-        raise invalid(f"Recipe {source}", error) from error
+    recipe = validated(f"Recipe {source}", kind, values)
     # Not an error, since a study's [set] reaches all its methods. A sweep would be flat, though.
     for need in recipe.needs():
         for key in need.keys.split():

@@ -361,7 +361,7 @@ def test_large_images_are_decoded_at_the_size_of_the_network(images):
     assert (side, values.image_size, values.input_size) == (224, 224, None)
     # Release 0.1 decoded them at 64, and its run is found by that.
     learner = method_learner(method="wa", dataset="large.npz", backbone="resnet18", settings={})
-    released = learner.identity(Trial(Order([["a"], ["b"]]), 0)).released.described
+    released = learner.identity(Trial(Order([["a"], ["b"]]), 0)).run_json
     assert released["data"] == load_dataset("large.npz").fingerprint
     assert (released["input_shape"], released["recipe"]["image_size"]) == ([64, 64, 3], None)
 

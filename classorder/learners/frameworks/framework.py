@@ -14,13 +14,11 @@ from typing import Any
 from ...datasets.catalog import load_manifest
 from ...datasets.dataset import Dataset, DatasetRef, SplitName, require_new_samples
 from ...datasets.load import load_dataset
-from ...datasets.names import match_names
 from ...errors import InputError, some, unknown
 from ...files import Npz, read_json, read_text, write_json
-from ...orders.order import Order
-from ...orders.phases import cut
+from ...orders.order import Order, as_spelled
 from ...progress import log
-from .. import guessed_code
+from .. import legacy
 from ..command import run_process, visible_gpu
 from ..identity import Basis, Identity
 from ..learner import Learner, Trial
@@ -210,7 +208,7 @@ class Framework(Learner):
     @cached_property
     def _guessed(self) -> dict[str, str]:
         config = [self._config_file()] if self.config else []
-        return guessed_code.hashes([*self._files, *config], self.base)
+        return legacy.code_hashes([*self._files, *config], self.base)
 
     def _config_file(self) -> Path:
         name = Path(self.config or "").expanduser()
@@ -292,8 +290,7 @@ class Framework(Learner):
         )
 
     def _named(self, order: Order) -> Order:
-        names = match_names(order.classes, self._data.classes, f"The order, on {self.dataset.name}")
-        return Order(cut(names, order.sizes), self.dataset)
+        return as_spelled(order, self._data.classes, self.dataset)
 
     def _interpreter(self) -> str:
         if self.python is None:

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from pydantic import ValidationError
 
 from ...cil.curriculum import Curriculum
 from ...cil.evaluation import Guesses
@@ -21,7 +20,7 @@ from ...cil.registry import CLOSED_FORM, closed_form_name
 from ...cil.result import PhaseResult, RunResult
 from ...datasets.dataset import Dataset, DatasetRef, SplitName
 from ...datasets.load import load_dataset
-from ...errors import InputError, invalid, some, suggest, unknown
+from ...errors import InputError, some, suggest, unknown, validated
 from ...features.backbone import SETTINGS, FrozenBackbone, as_identity
 from ...files import PathLike
 from ...limits import check_memory, check_solved
@@ -31,6 +30,7 @@ from ...progress import log
 from ...training.device import choose_device
 from ..identity import Identity
 from ..learner import Learner, Trial
+from ..legacy import ClosedFormIdentity
 from ..outcome import UNSEEN, Predictions
 from .class_means import Fecam, Ncm, Slda
 from .classifier import Classifier, PerClass, Scores, Settings
@@ -111,13 +111,6 @@ def fitted(
     return fit
 
 
-class _Identity(Identity):
-    @property
-    def request(self) -> str:
-        """As it was before a default changed, when what was asked stood as the settings."""
-        return Identity(**dict(self) | {"settings": self.asked, "asked": None}).request
-
-
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Frozen(Learner):
     """Without a `backbone`, the data set must hold embeddings."""
@@ -162,10 +155,7 @@ class Frozen(Learner):
                     f"{suggest(key, known)} Its settings are: {', '.join(sorted(known))}."
                 )
         given = {k: None if str(v).lower() == "none" else v for k, v in self.settings.items()}
-        try:
-            return self.kind.settings_type.model_validate(given)
-        except ValidationError as error:
-            raise invalid(f"The settings of {self.method}", error) from error
+        return validated(f"The settings of {self.method}", self.kind.settings_type, given)
 
     def identity(self, trial: Trial) -> Identity:
         curriculum = self.curriculum(trial.order, trial.split)
@@ -173,7 +163,7 @@ class Frozen(Learner):
         values = self.values.model_dump(mode="json")
         changed = {key: value for key, value in values.items() if value != first[key]}
         data, resizing = as_identity(self._fingerprint(curriculum.data))
-        return _Identity(
+        return ClosedFormIdentity(
             method=self.method,
             data=data,
             settings=changed | resizing,
