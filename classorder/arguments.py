@@ -44,9 +44,11 @@ def checked(function: Callable[P, T]) -> Callable[P, T]:
         try:
             return function(*bound.args, **bound.kwargs)
         except OSError as error:
-            if error.errno != errno.ENAMETOOLONG:
+            if error.errno not in (errno.ENAMETOOLONG, errno.ENOTDIR):
                 raise
-            raise InputError(f"{name}: the path {error.filename!r:.60}... is too long.") from error
+            raise InputError(
+                f"{error.filename!s:.200}: {error.strerror}. Check the path."
+            ) from error
 
     return call
 

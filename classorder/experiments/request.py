@@ -73,10 +73,11 @@ class Request:
         return study, tested, base
 
     def _flags(self) -> dict[str, Any]:
-        dataset = self.dataset
+        dataset, root = self.dataset, self.root
         if not (dataset is None or isinstance(dataset, str | os.PathLike)):
-            dataset = resolve(dataset).name  # arrays are kept as a file, which every process reads
-        paths = {"dataset": dataset, "root": self.root, "recipe": self.recipe}
+            ref = resolve(dataset, root)  # arrays are kept as a file, which every process reads
+            dataset, root = ref.name, ref.root
+        paths = {"dataset": dataset, "root": root, "recipe": self.recipe}
         flags: dict[str, Any] = {key: str(path) for key, path in paths.items() if path is not None}
         flags |= {k: v for k, v in (("set", self.settings), ("download", self.download)) if v}
         sizes = {key: getattr(self, key) for key in Protocol.model_fields}

@@ -14,7 +14,7 @@ from sklearn.linear_model import SGDClassifier, SGDRegressor
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
-from classorder import InputError, Order, run_study, stress_test
+from classorder import InputError, Order, Replay, run_study, stress_test
 
 RNG = np.random.default_rng(0)
 Y = np.tile([3, 4, 5, 7, 8, 9], 20)
@@ -223,3 +223,11 @@ def test_a_stress_test_chooses_on_val_and_confirms_on_test():
     stress_test(dataset=DATA, method=learner, per_phase=2, runs=4, confirm=2)
     splits = Path("splits.txt").read_text().split()
     assert (splits[0], splits[-1]) == ("val", "test")
+
+
+def test_a_stress_test_takes_a_method_class():
+    class Mine(Replay):
+        pass
+
+    plan = stress_test(dataset=DATA, method=Mine, per_phase=2, runs=4, plan=True)
+    assert (len(plan["pending"]), plan["done"]) == (4, False)
