@@ -4,7 +4,7 @@ import threading
 import uuid
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import chdir, closing, contextmanager
+from contextlib import chdir, closing, contextmanager, suppress
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Protocol, cast
@@ -127,10 +127,20 @@ class _Cluster:
             yield futures[future]
 
     def close(self) -> None:
-        self._client.close()
+        with closing(self._client), suppress(OSError):  # the cluster may have gone
+            self._client.run(_dismiss, self._command, on_error="ignore")
 
 
-_on_this_thread = threading.local()
+_on_this_node: dict[
+    int, tuple[str, Worker]
+] = {}  # the idle ones by Dask's thread, each with its command
+
+
+def _dismiss(command: str) -> None:
+    """An idle process would keep its card's memory. One that is busy ends with its task."""
+    for thread, (own, worker) in list(_on_this_node.items()):
+        if own == command and _on_this_node.pop(thread, None):
+            threading.Thread(target=worker.close).start()
 
 
 def _on_dask(number: int, home: Path, device: str, command: str) -> None:
@@ -139,11 +149,14 @@ def _on_dask(number: int, home: Path, device: str, command: str) -> None:
 
     if not home.is_dir():
         raise InputError(f"The worker cannot see {home}. Put --out on a file system that all share")
-    own = vars(_on_this_thread)
-    if own.get("command") != command:
-        if "worker" in own:
-            own["worker"].close()
-        own |= {"command": command, "worker": Worker(home, device, {})}
+    own, worker = _on_this_node.pop(threading.get_ident(), (None, None))
+    if worker is None or own != command:
+        if worker:
+            worker.close()
+        worker = Worker(home, device, {})
     host = get_worker()
     task = host.state.tasks[host.get_current_task()]
-    own["worker"].run(number, lambda: task.state == "cancelled")  # Dask would let it run on
+    try:
+        worker.run(number, lambda: task.state == "cancelled")  # Dask would let it run on
+    finally:
+        _on_this_node[threading.get_ident()] = command, worker
