@@ -7,7 +7,6 @@ import logging
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -16,10 +15,10 @@ from typing import Self
 from pydantic import BaseModel, ValidationError
 
 from ..datasets.dataset import DatasetRef, SplitName
-from ..errors import DiskFullError, HeldError, InputError, invalid
-from ..files import Wait, check_header, header, unwritable, write_text
+from ..errors import DiskFullError, InputError, invalid
+from ..files import Wait, check_header, header, held, unwritable, write_text
 from ..learners import legacy
-from ..learners.claim import claimed, error_file, is_finished, stored_error
+from ..learners.claim import claim, error_file, is_finished, stored_error
 from ..learners.identity import Basis, Identity
 from ..learners.learner import Learner, Trial
 from ..learners.outcome import Outcome
@@ -107,36 +106,42 @@ class StoredTask(BaseModel):
         return not (is_finished(self.folder(home)) or stored_error(self.folder(home)))
 
     def run(
-        self, home: Path, device: str, learner: Learner | None = None, wait: Wait = "yes"
-    ) -> None:
+        self,
+        home: Path,
+        device: str,
+        learner: Learner | None = None,
+        *,
+        wait: Wait = "yes",
+        retry: bool = True,
+    ) -> bool:
         """Run, or resume. A failure is stored, so that others go on; a full disk is raised.
 
-        So is a HeldError, if another process has the task and this one does not `wait`.
+        Returns False if it had ended by the time that it was held. Raises a HeldError if another
+        process has it, and this one does not `wait`. `retry`: although it has failed.
         """
         folder = self.folder(home)
-        try:
-            with quietly(logging.WARNING):  # the experiment shows one line a run
-                learner = (
-                    copy.copy(learner)
-                    if learner
-                    else load_learner(home / TASKS / str(self.learner))
-                )
-                self._run(home, learner, device, wait)
-        except (DiskFullError, HeldError):
-            raise
-        except InputError as error:
-            self.fail(home, str(error))
-        except (Exception, SystemExit) as error:
-            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-                raise unwritable(folder, error) from error
-            where = f"(traceback in errors/{error_file(folder).name})"
-            self.fail(home, f"{_described(error)} {where}\n\n{traceback.format_exc()}")
+        with held(folder, wait), quietly(logging.WARNING):  # the experiment shows one line a run
+            if is_finished(folder) or not (retry or self.is_pending(home)):
+                return False
+            error_file(folder).unlink(missing_ok=True)
+            try:
+                self._run(home, learner, device)
+            except DiskFullError:
+                raise
+            except InputError as error:
+                self.fail(home, str(error))
+            except (Exception, SystemExit) as error:
+                if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                    raise unwritable(folder, error) from error
+                where = f"(traceback in errors/{error_file(folder).name})"
+                self.fail(home, f"{_described(error)} {where}\n\n{traceback.format_exc()}")
+        return True
 
     def fail(self, home: Path, message: str) -> None:
         write_text(error_file(self.folder(home)), message)
 
-    def _run(self, home: Path, learner: Learner, device: str, wait: Wait) -> None:
-        folder = self.folder(home)
+    def _run(self, home: Path, given: Learner | None, device: str) -> None:
+        learner = copy.copy(given) if given else load_learner(home / TASKS / str(self.learner))
         trial = Trial(Order(self.phases, self.dataset), self.seed, self.split)
         identity = learner.identity(trial)
         if identity.key != self.key:
@@ -144,13 +149,10 @@ class StoredTask(BaseModel):
                 "Its code, recipe or data is not what the plan saw when it was made. Run that "
                 "command again."
             )
-        with claimed(folder, learner, identity, named=True, wait=wait):
-            with suppress(FileNotFoundError):
-                error_file(folder).unlink()
-            if not is_finished(folder):
-                learner.run(trial, folder, device, home / "shared")
-            if not self.keep_checkpoints:
-                drop_checkpoints(folder)
+        claim(folder := self.folder(home), learner, identity, named=True)
+        learner.run(trial, folder, device, home / "shared")
+        if not self.keep_checkpoints:
+            drop_checkpoints(folder)
 
 
 class _Header(BaseModel):

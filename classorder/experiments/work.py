@@ -7,13 +7,14 @@ from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 
 from ..errors import HeldError, InputError, RunsFailedError
-from ..files import PathLike
+from ..files import PathLike, Wait
 from ..learners.claim import is_finished, stored_error
 from ..learners.outcome import Outcome
 from ..progress import log
 from .devices import is_poisoned, own_device
 from .task import StoredTask
 
+_PASSES: tuple[Wait, ...] = ("no", "if dead")
 POISONED = "That failure has left this process unable to use the GPU. Start it again to go on."
 
 
@@ -39,22 +40,22 @@ def work_on(
     device, ended = own_device(device), {"finished": list[int](), "failed": []}
     with stopped_by_sigterm(), chdir(Path.cwd()):
         # Others' tasks come last: it takes a while to tell whether another host is alive.
-        for patient in (False, True):
+        for wait in _PASSES:
             waiting, turn = [], waiting
             for number, one in turn:
                 if not one.current or (task is None and not one.is_pending(home)):
                     continue
-                if is_finished(one.folder(home)):
-                    log.info("Task %d is finished already.", number)
-                    continue
                 try:
-                    one.run(home, device, wait="if dead" if patient else "no")
+                    ran = one.run(home, device, wait=wait, retry=task is not None)
                 except HeldError:
                     waiting.append((number, one))
-                else:
+                    continue
+                if ran:
                     ended[_tell(number, one, home)].append(number)
-                    if is_poisoned(device):
-                        raise RunsFailedError(POISONED) from None
+                elif task is not None:
+                    log.info("Task %d is finished already.", number)
+                if is_poisoned(device):
+                    raise RunsFailedError(POISONED)
     if waiting:
         log.info("Other processes are running %d of the tasks.", len(waiting))
     return ended

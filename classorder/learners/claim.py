@@ -1,14 +1,13 @@
-"""Holding a folder for one run, and the refusal to mix two runs in one."""
+"""Claiming a folder for one run, and the refusal to mix two runs in one."""
 
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ..cil.result import RunFolder
 from ..errors import InputError, some, validated
-from ..files import Wait, header, held, set_aside, write_json
+from ..files import header, set_aside, write_json
 from ..progress import log
 from . import legacy
 from .identity import Identity, first_difference
@@ -16,36 +15,31 @@ from .learner import Learner
 from .reads import LOG
 
 
-@contextmanager
-def claimed(
-    path: Path, learner: Learner, identity: Identity, *, named: bool = False, wait: Wait = "if dead"
-) -> Iterator[None]:
-    """Inside, the folder is empty or holds this run, finished or not.
+def claim(path: Path, learner: Learner, identity: Identity, *, named: bool = False) -> None:
+    """Afterwards the folder is empty or holds this run, finished or not. The caller holds it.
 
     `named` says that the folder's name was made from the identity, and so vouches for it.
     """
     folder = RunFolder(path)
-    with held(path, wait):
-        if named and is_cut_off(folder.identity):
-            set_aside(folder.identity)
-        if named and not folder.identity.exists():
-            _describe(path, identity)
-        has_work = folder.result.exists() or any(path.glob("p*-[0-9]*.pt"))
-        recipe = path / "recipe.json"
-        stored = folder.read_identity() if folder.identity.exists() else {}
-        if "format" not in stored and (has_work or recipe.exists() or folder.identity.exists()):
-            raise InputError(f"{path}: holds files of something else. Give another --out.")
-        if not has_work:
-            _describe(path, identity)
-        else:
-            if is_cut_off(folder.result):
-                set_aside(folder.result)
-            earlier = _same_run(folder, stored, learner, identity)
-            if "identity" not in stored:  # from now on, all that it was trusted for is checked
-                write_json(folder.identity, stored | {"identity": earlier.model_dump(mode="json")})
-        for leftover in path.glob(".*.pt.*.partial"):
-            leftover.unlink()
-        yield
+    if named and is_cut_off(folder.identity):
+        set_aside(folder.identity)
+    if named and not folder.identity.exists():
+        _describe(path, identity)
+    has_work = folder.result.exists() or any(path.glob("p*-[0-9]*.pt"))
+    recipe = path / "recipe.json"
+    stored = folder.read_identity() if folder.identity.exists() else {}
+    if "format" not in stored and (has_work or recipe.exists() or folder.identity.exists()):
+        raise InputError(f"{path}: holds files of something else. Give another --out.")
+    if not has_work:
+        _describe(path, identity)
+    else:
+        if is_cut_off(folder.result):
+            set_aside(folder.result)
+        earlier = _same_run(folder, stored, learner, identity)
+        if "identity" not in stored:  # from now on, all that it was trusted for is checked
+            write_json(folder.identity, stored | {"identity": earlier.model_dump(mode="json")})
+    for leftover in path.glob(".*.pt.*.partial"):
+        leftover.unlink()
 
 
 def is_finished(folder: Path) -> bool:

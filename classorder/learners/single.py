@@ -11,14 +11,14 @@ from ..cil.result import RunResult
 from ..datasets.dataset import Dataset, DatasetRef, SplitName
 from ..distances.matrix import DistanceMatrix
 from ..errors import InputError, unknown
-from ..files import PathLike
+from ..files import PathLike, held
 from ..hashing import digest
 from ..orders.order import Order
 from ..progress import log
 from ..training.device import choose_device
 from ..training.pretrained.find import PRETRAINED
 from . import legacy
-from .claim import claimed, is_finished
+from .claim import claim, is_finished
 from .frozen.closed_form import Frozen
 from .identity import numbered
 from .learner import Learner, Trial
@@ -126,7 +126,9 @@ def run_alone(
     learner: Learner, trial: Trial, out: Path, device: str, shared: Path | None = None
 ) -> RunResult:
     choose_device(device)
-    with claimed(out, learner, learner.identity(trial)):
+    identity = learner.identity(trial)
+    with held(out):
+        claim(out, learner, identity)
         if is_finished(out):
             log.info("%s is finished already; showing its result.", out)
         else:

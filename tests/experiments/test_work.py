@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
@@ -125,7 +126,7 @@ open("calls.txt", "a").write(f"start {seed}\\n")
 if int(seed) % 10 == 0 and not os.path.exists("killed"):
     open("hanging.txt", "a").write(seed + "\\n")
     time.sleep(600)
-json.dump({"accuracy": [90, 80, int(seed)]}, open(sys.argv[1], "w"))
+json.dump({"accuracy": [90, 80, 50 + int(seed)]}, open(sys.argv[1], "w"))
 open("calls.txt", "a").write(f"end {seed}\\n")
 """
 # Forks, so that twenty processes need not each import everything.
@@ -149,7 +150,9 @@ def test_twenty_workers_do_each_task_once_though_some_are_killed(classorder, mon
     slow = LEARNER | {"command": [sys.executable, "slow.py", "{result}", "{seed}", "{ids}"]}
     run_study(**slow, draws=1, seeds=range(30), plan=True)
     no_flock = "import fcntl; fcntl.flock = None\n"
-    with subprocess.Popen([sys.executable, "-c", no_flock + TWENTY]) as workers:
+    with ExitStack() as stack:
+        workers = subprocess.Popen([sys.executable, "-c", no_flock + TWENTY], process_group=0)
+        stack.callback(lambda: workers.poll() is None and os.killpg(workers.pid, signal.SIGKILL))
         deadline, hanging = time.monotonic() + 180, Path("hanging.txt")
         while len(list(Path().glob("study/runs/*/result.json"))) < 27 or not (
             hanging.exists() and len(hanging.read_text().split()) == 3
@@ -165,7 +168,7 @@ def test_twenty_workers_do_each_task_once_though_some_are_killed(classorder, mon
     assert [counts[f"end {seed}"] for seed in range(30)] == [1] * 30
     assert [counts[f"start {seed}"] for seed in range(30)] == [1 + (s % 10 == 0) for s in range(30)]
     found = run_study(**slow, draws=1, seeds=range(30), plan=True)
-    assert found["final_accuracy"].tolist() == list(range(30))
+    assert found["final_accuracy"].tolist() == list(range(50, 80))
 
 
 def test_the_task_of_a_host_that_died_is_taken_over_when_its_lease_runs_out(
