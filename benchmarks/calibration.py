@@ -33,10 +33,11 @@ from classorder.experiments.stress.finding import Finding, Group
 from classorder.experiments.stress.rounds import Searched
 from classorder.learners.learner import Trial
 from classorder.learners.outcome import Outcome
-from classorder.results import intervals, plans, statistics
-from classorder.results.estimates import comparable
-from classorder.results.intervals import ALPHA, Runs
-from classorder.results.verdicts import Sample, difference_interval, level_of, verdict_of
+from classorder.results import order_effect
+from classorder.results.baseline_order import between_orders
+from classorder.results.intervals import ALPHA, Sample, difference_interval, holm, mean_interval
+from classorder.results.over_orders import Runs, between_families, comparable, crossed_mean
+from classorder.results.verdict import level_of, verdict_of
 from classorder.surrogate.question import Question
 
 ORDERS, SEEDS, LUCK, ORDER_EFFECTS = (3, 5, 8, 20), (1, 2, 3, 5), (0, 0.5, 2), (0, 1)
@@ -76,13 +77,13 @@ def rates(mean, truth=0):
 def gain_of(first, second):
     compared = comparable(first, second)
     if isinstance(compared, Runs):
-        return intervals.over_orders(compared)
-    return intervals.unpaired_gain(*compared)
+        return crossed_mean(compared.order_means, [compared])
+    return crossed_mean(compared[0].order_means - compared[1].order_means, list(compared))
 
 
 def accuracy(design):
     runs, truth = design.runs()
-    return rates(intervals.over_orders(runs), truth)[0], None
+    return rates(crossed_mean(runs.order_means, [runs]), truth)[0], None
 
 
 def gain(design, **second_method):
@@ -110,7 +111,7 @@ def bold_gains(design):
     baseline, *others = methods_with_equal_means(design)
     means = [gain_of(runs, baseline) for runs in others]
     one_real = [replace(means[0], value=means[0].value + EFFECT), *means[1:]]
-    return intervals.holm(means).any(axis=0), intervals.holm(one_real)[0] & (one_real[0].value > 0)
+    return holm(means).any(axis=0), holm(one_real)[0] & (one_real[0].value > 0)
 
 
 def bold_best(design):
@@ -124,7 +125,7 @@ def bold_best(design):
             if other != best
             for mean in [gain_of(tables[best], tables[other])]
         ]
-        return (intervals.holm(means) & (np.array([mean.value for mean in means]) > 0)).all(axis=0)
+        return (holm(means) & (np.array([mean.value for mean in means]) > 0)).all(axis=0)
 
     tie = [0, 0] + [-1000] * (METHODS - 2)
     return clear(tie, 0) | clear(tie, 1), clear([EFFECT] + [0] * (METHODS - 1), 0)
@@ -133,7 +134,7 @@ def bold_best(design):
 def even_minus_group(design, group_orders=None):
     luck = design.draw(design.seeds, design.luck)
     (even, _), (group, _) = design.runs(luck=luck), design.runs(group_orders, luck=luck)
-    return rates(intervals.between_families(even, group))
+    return rates(between_families(even, group))
 
 
 def even_minus_three_group_orders(design):
@@ -142,26 +143,26 @@ def even_minus_three_group_orders(design):
 
 def even_minus_group_with_other_seeds(design):
     (even, ours), (group, theirs) = design.runs(), design.runs(first_seed=design.seeds)
-    return rates(intervals.between_families(even, group), ours - theirs)
+    return rates(between_families(even, group), ours - theirs)
 
 
 def order_matters(design):
     """The real effect has a standard deviation of one point."""
     tables = [replace(design, order_effect=sd).runs(missing=0.1)[0] for sd in (0, 1)]
-    effects = [statistics.order_effect(runs) for runs in tables]
+    effects = [order_effect.order_variance(runs) for runs in tables]
     return None if None in effects else tuple(p_value < ALPHA for _, p_value in effects)
 
 
 def link(design, families=1):
     """The real link is EFFECT points for a standard deviation of the score."""
-    if families * design.orders - 2 * (families - 1) < statistics.ORDERS_FOR_A_CORRELATION:
+    if families * design.orders - 2 * (families - 1) < order_effect.ORDERS_FOR_A_CORRELATION:
         return None
     parts = [
         (design.draw(design.orders, 1), design.runs()[0].order_means, 5 * family)
         for family in range(families)
     ]
     (_, low, high), (_, real_low, _) = (
-        statistics.rank_link([(x + shift, y + shift + slope * x) for x, y, shift in parts])
+        order_effect.rank_link([(x + shift, y + shift + slope * x) for x, y, shift in parts])
         for slope in (0, EFFECT)
     )
     return (low > 0) | (high < 0), real_low > 0
@@ -177,7 +178,7 @@ def one_order_against_another(design, other_seeds=False):
     fixed = replace(design, order_effect=0)
     luck = None if other_seeds else design.draw(design.seeds, design.luck)
     first, second = (fixed.runs(1, k * design.seeds * other_seeds, luck)[0] for k in (0, 1))
-    return rates(plans.between_orders(first, second))
+    return rates(between_orders(first, second))
 
 
 def one_order_against_another_with_other_seeds(design):
@@ -218,12 +219,18 @@ def most_by_chance(studies, rates):
     return 100 * stats.binom.ppf(1 - 0.01 / rates, studies, ALPHA) / studies
 
 
-def bootstrap(studies, images, classes=20):
+def over_images(classes):
+    """The 95% interval of a sum, from what each class's test images add to it."""
+    total = sum(own.sum() for own in classes)
+    return mean_interval(Sample([total], [(1, dict(enumerate(classes)))]), 1 - ALPHA).ends
+
+
+def two_orders(studies, images, classes=20):
     """Two orders that each get a tenth of the test images right where the other does not."""
     rng, false, found = np.random.default_rng(0), 0, 0
     for _ in range(studies):
         shares = rng.choice([-1, 0, 1], (classes, images), p=[0.1, 0.8, 0.1]) / (classes * images)
-        low, high = plans.bootstrap(list(100 * shares))
+        low, high = over_images(100 * shares)
         false, found = false + (low > 0 or high < 0), found + (low + EFFECT > 0)
     return 100 * false / studies, 100 * found / studies
 
@@ -336,9 +343,7 @@ def stress_tests(tests, only):
     limit, over = most_by_chance(tests, len(LEARNERS)), []
     for name, learner in LEARNERS.items():
         if only in name:
-            with mock.patch(
-                "classorder.report.stress_page.write_stress_report"
-            ):  # most of a test's time
+            with mock.patch("classorder.report.write.write_chapters"):  # most of a test's time
                 false = share_that_matters(tests, False, learner)
                 power = share_that_matters(tests // 4, True, learner)
             print(f"| {name} | {false:.1f} | {power:.0f} |", flush=True)
@@ -397,10 +402,10 @@ def main():
         texts = ["" if np.isnan(pair).any() else "{:.0f} / {:.0f}".format(*pair) for pair in cells]
         print(f"| {claim} | {false[False]:.1f} | {false[True]:.1f} | {' | '.join(texts)} |")
     for images in (10, 100):
-        false, power = bootstrap(options.studies, images)
-        print(f"Bootstrap, 20 classes of {images} images: {false:.1f}% false, power {power:.0f}%")
+        false, power = two_orders(options.studies, images)
+        print(f"20 classes of {images} test images: {false:.1f}% false, power {power:.0f}%")
         if false > most_by_chance(options.studies, 2):
-            sys.exit("The bootstrap makes too many false claims.")
+            sys.exit("The interval over test images makes too many false claims.")
     limit = most_by_chance(options.studies, len(table))
     print(f"{len(table)} rates; sampling error allows {limit:.2f}%.")
     if len(over := table[table["false"] > limit]):

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from .orders.score import score_order
     from .orders.search import search_order
     from .predicting import predict_accuracy
-    from .report.plot import plot
+    from .report.single_figure import plot
     from .report.write import write_report
 
 __all__ = [
@@ -79,7 +79,7 @@ _HOMES = {
     "Order": "orders.order",
     "score_order": "orders.score",
     "search_order": "orders.search",
-    "plot": "report.plot",
+    "plot": "report.single_figure",
     "write_report": "report.write",
     "run_study": "api",
     "stress_test": "api",

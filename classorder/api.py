@@ -1,7 +1,7 @@
 """`run_study` and `stress_test`: they join an experiment's plan to its report."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -15,6 +15,9 @@ from .experiments.study import StudyPlan
 from .files import PathLike
 from .orders.constraints.rules import ConstraintsLike
 from .orders.order import Order
+
+if TYPE_CHECKING:
+    from .report.write import Chapter
 
 
 def run_study(
@@ -121,7 +124,7 @@ def stress_test(
     The other arguments are those of `run_study`.
     """
     stress_plan = plan_stress_test(**locals())
-    status = run_stress_test(stress_plan)
+    status, _ = run_stress_test(stress_plan)
     return stress_plan.summary() | (status.tasks if plan else {})
 
 
@@ -135,12 +138,11 @@ def plan_stress_test(
     return StressPlan(Request(**common), measure, Budget(runs, confirm, shuffles, seed))
 
 
-def run_stress_test(plan: StressPlan) -> Status:
-    from .report.stress_page import write_stress_report
+def run_stress_test(plan: StressPlan) -> tuple[Status, list["Chapter"]]:
+    """With the report on the learners that have ended."""
+    from .report.write import write_chapters
 
     status = carry_out(plan)
-    if plan.ended:
-        write_stress_report(plan.ended, plan.matrices.manifest, plan.out / REPORT)
-    elif not plan.request.plan:
+    if not (plan.ended or plan.request.plan):
         raise RunsFailedError("\n".join(dict.fromkeys(plan.failures.values())))
-    return status
+    return status, write_chapters([plan.out], plan.out / REPORT) if plan.ended else []

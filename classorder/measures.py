@@ -10,13 +10,22 @@ from numpy.typing import NDArray
 from .errors import unknown
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Measure:
     """A weighted mean over the phases: of the accuracy after each, or of what each will lose."""
 
     name: str
     phases: slice  # those that count, equally
     is_accuracy: bool = True
+
+    @property
+    def words(self) -> str:
+        return self.name.replace("_", " ")
+
+    @property
+    def other(self) -> "Measure":
+        """The accuracy that is shown beside it."""
+        return AVERAGE if self is FINAL else FINAL
 
     @property
     def sign(self) -> int:

@@ -13,12 +13,14 @@ from ..errors import InputError
 from ..progress import span
 from . import options
 from .output import command, print_json, print_next, print_table
+from .report import print_chapters
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
     from ..experiments.plan import Plan, Status
     from ..experiments.stress.stress_plan import StressPlan
+    from ..report.write import Chapter
 
 _COMMAND = "classorder.command"
 _LARGEST_ARRAY = 1_000  # Slurm's default limit of an index
@@ -207,11 +209,11 @@ def stress(
     made = plan_stress_test(**keywords)
     if dry_run:
         return _show_cost(made, as_json)
-    status = run_stress_test(made)
+    status, chapters = run_stress_test(made)
     if as_json:
         print_json(made.summary() | (status.tasks if plan else {}))
     else:
-        _print_findings(made)
+        _print_findings(made, chapters)
         if plan:
             _print_jobs(made, status, "this command again")
     if (status.failed or made.failures) and not status.pending:
@@ -289,23 +291,17 @@ def _print_results(frame: "DataFrame", out: Path) -> None:
         print_table(columns, failed[columns].to_numpy().tolist())
 
 
-def _print_findings(plan: "StressPlan") -> None:
+def _print_findings(plan: "StressPlan", chapters: list["Chapter"]) -> None:
     from ..experiments.folder import REPORT
-    from ..report.stress_tables import confirmed_table
-    from ..report.stress_words import cautions, headline
 
+    print_chapters(chapters)
     for finding in plan.ended:
-        print(*headline(finding), *cautions(finding), sep="\n")
-        if finding.verdict:
-            table = confirmed_table(finding)
-            print_table(table.columns, table.rows)
-        for group in (finding.worst, finding.best):
-            print(f"The {group.family} order: {plan.path(finding, group)}")
-        print()
-    for label, error in plan.failures.items():
-        print(f"{label} has no result. {error}")
-    if plan.ended:
+        print("Orders:", *(plan.path(finding, group) for group in (finding.worst, finding.best)))
+    if chapters:
         print(f"Report: {plan.out / REPORT}")
+    else:
+        for label, error in plan.failures.items():
+            print(f"{label} has no result. {error}")
 
 
 def _show_cost(plan: "Plan", as_json: bool) -> None:

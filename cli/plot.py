@@ -25,7 +25,7 @@ def plot(
     as_json: options.Json = False,
 ) -> None:
     """Draw a report's figure, an order, a distance matrix or the curves of runs."""
-    from ..report.plot import plot as draw
+    from ..report.single_figure import plot as draw
 
     whole = subjects[0].resolve()
     name = "runs" if len(subjects) > 1 else whole.name if whole.is_dir() else whole.stem

@@ -1,12 +1,15 @@
 """`classorder report`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from . import options
-from .output import command, print_json
+from .output import command, print_json, print_table
+
+if TYPE_CHECKING:
+    from ..report.write import Chapter
 
 
 @command
@@ -38,12 +41,22 @@ def report(
     from ..report.paper import FILES
     from ..report.write import write_chapters
 
-    chapters = write_chapters(sources, baseline or [], baseline_order, measure, out, paper)
+    chapters = write_chapters(sources, out, baseline or [], baseline_order, measure, paper)
     if as_json:
         findings = {chapter.title: chapter.findings for chapter in chapters}
         numbers = [chapter.numbers for chapter in chapters]
         print_json({"out": str(out), "findings": findings, "numbers": numbers})
         return
+    print_chapters(chapters)
+    print(f"Wrote {out}, and in {paper}: {', '.join(FILES)}." if paper else f"Wrote {out}.")
+
+
+def print_chapters(chapters: list["Chapter"]) -> None:
+    """The findings, and the tables that the page does not fold away."""
     for chapter in chapters:
         print(chapter.title, *(f"- {sentence}" for sentence in chapter.findings), "", sep="\n")
-    print(f"Wrote {out}, and in {paper}: {', '.join(FILES)}." if paper else f"Wrote {out}.")
+        for section in chapter.sections:
+            for table in section.tables if section.is_open else []:
+                print(f"{table.title}. {table.note}")
+                print_table(table.columns, table.rows)
+                print()

@@ -20,17 +20,17 @@ from ..learners.claim import is_cut_off
 from ..measures import MEASURES
 from ..orders.export import export_order
 from ..progress import log
+from ..results.reading.results_file import SCORE, plain_label, write_results
 from ..results.record import (
     RECORD,
     RESULTS,
     STRESS_RECORD,
-    Confirmed,
     OrderEntry,
     Published,
     Record,
     RunEntry,
 )
-from ..results.rows import SCORE, plain_label, write_results
+from ..results.verdict import Confirmed
 from .journal import JOURNAL
 from .matrices import CACHE, content_key, slug
 from .study_orders import LabelledOrder
@@ -59,6 +59,7 @@ class Contents:
     scores: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # by an order's file
     published: Published | None = None
     confirmed: list[Confirmed] | None = None  # None in a study
+    failed_searches: Mapping[str, str] = field(default_factory=dict)
     inputs: Iterable[Path] = ()  # the user's own files, which may lie in the folder
     planned: bool = False  # under --plan, rows have their task and orders their exports
 
@@ -122,6 +123,7 @@ class Contents:
             titles=self.manifest.titles,
             published=self.published,
             confirmed=self.confirmed,
+            failed_searches=dict(self.failed_searches),
         )
 
     @cached_property

@@ -13,7 +13,7 @@ from ..files import PathLike
 from ..learners.identity import numbered
 from ..orders.constraints.rules import ConstraintsLike, as_constraints
 from ..orders.order import Order
-from ..results.rows import plain_label
+from ..results.reading.results_file import plain_label
 from .methods import MEMORY
 from .spec import MethodSpec, Protocol, Study, read_study, study_of
 

@@ -28,8 +28,8 @@ from ..orders.families import FAMILIES
 from ..orders.parsing.forms import split_pick
 from ..orders.phases import PhaseOptions
 from ..orders.search import SOLVERS
+from ..results.reading.results_file import plain_label
 from ..results.record import Published
-from ..results.rows import plain_label
 
 MAX_DRAWS = 1_000
 

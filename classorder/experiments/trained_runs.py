@@ -11,8 +11,8 @@ from ..learners.outcome import Outcome
 from ..orders.families import role_of
 from ..orders.order import Order
 from ..progress import log
+from ..results.reading.results_file import plain_label
 from ..results.record import RECORD, STRESS_RECORD, Record
-from ..results.rows import plain_label
 from ..surrogate.fitted.observed import Observed
 from ..surrogate.fitted.predictor import LEAST_ORDERS
 from .stress.stress_record import FittedRun, StressRecord

@@ -2,46 +2,45 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ..results.analysis import ALL, WITHIN, Analysis, Pair
-from ..results.estimates import ORDERS_FOR_A_CLAIM, Estimate, OverOrders
-from ..results.plans import Difference
-from ..results.statistics import ORDERS_FOR_A_CORRELATION
-from .cautions import cautions
-from .stress_verdict import confirmed
-from .wording import (
-    MOST_NAMED,
-    counted,
-    in_words,
-    listed,
-    lowest_order,
-)
+from ..results.analysis import ALL, WITHIN, Analysis
+from ..results.baseline_order import Difference
+from ..results.order_effect import ORDERS_FOR_A_CORRELATION
+from ..results.over_orders import ORDERS_FOR_A_CLAIM, Estimate, OverOrders
+from .cautions import about_the_runs, cautions
+from .markup import MOST_NAMED, counted, in_words, listed, lowest_order
+from .stress_findings import stress_findings
 
 
-def findings(analysis: Analysis, held: set[Pair], against: Sequence[str] = ()) -> list[str]:
-    """`held` are the gains that pass Holm's correction; `against` is from `against_an_order`."""
-    evidence = analysis.evidence
-    if evidence.runs.empty:
-        return [
-            f"None of the {len(evidence.rows)} runs has a result yet, so there is nothing to "
+def findings(analysis: Analysis) -> Iterator[str]:
+    results = analysis.results
+    for found in results.confirmed:
+        yield from stress_findings(found)
+    for method, error in results.failed_searches.items():
+        yield f"{method} has no result. {error}"
+    if any(found.rules for found in results.confirmed):
+        yield "The search and the shuffles were held to constraints, which the report lists."
+    if analysis.is_stress_test:  # the rest would say less of the same, from its few shuffles
+        yield from about_the_runs(results)
+    elif results.runs.empty:
+        yield (
+            f"None of the {len(results.rows)} runs has a result yet, so there is nothing to "
             "conclude about accuracy."
-        ]
-    parts = (_order_effect, _even_against_group, _swaps, _scores, cautions)
-    return [
-        *against,
-        *confirmed(evidence.confirmed),
-        *(text for baseline in analysis.baselines for text in _gains(analysis, baseline, held)),
-        *(sentence for part in parts for sentence in part(analysis)),
-    ]
+        )
+    else:
+        for baseline in analysis.baselines:
+            yield from _gains(analysis, baseline)
+        for part in (_order_effect, _even_against_group, _swaps, _scores, cautions):
+            yield from part(analysis)
 
 
-def _gains(analysis: Analysis, baseline: str, held: set[Pair]) -> Iterator[str]:
-    evidence = analysis.evidence
+def _gains(analysis: Analysis, baseline: str) -> Iterator[str]:
+    results = analysis.results
     gains = {method: gain for (method, b), gain in analysis.gains.items() if b == baseline}
-    if unmatched := [m for m in evidence.methods if m != baseline and m not in gains]:
+    if unmatched := [m for m in results.methods if m != baseline and m not in gains]:
         yield f"{baseline} has no result on any order that {listed(unmatched)} ran: no gain."
     if len(gains) > MOST_NAMED:
         yield from _by_verdict(
-            {method: gain.mean for method, gain in gains.items()},
+            gains,
             above=f"Averaged over orders, {baseline} is beaten by {{}}.",
             below=f"{baseline} is ahead of {{}}.",
             neither=f"The runs do not tell {baseline} apart from {{}}.",
@@ -50,7 +49,7 @@ def _gains(analysis: Analysis, baseline: str, held: set[Pair]) -> Iterator[str]:
         )
     else:
         yield from (_gain(analysis, method, baseline, gain) for method, gain in gains.items())
-    if weak := [m for m, gain in gains.items() if gain.mean.sign and (m, baseline) not in held]:
+    if weak := [m for m, gain in gains.items() if gain.sign and (m, baseline) not in analysis.held]:
         yield (
             f"After Holm's correction for the number of comparisons, the runs no longer tell "
             f"{baseline} apart from {listed(weak)}."
@@ -58,53 +57,53 @@ def _gains(analysis: Analysis, baseline: str, held: set[Pair]) -> Iterator[str]:
 
 
 def _gain(analysis: Analysis, method: str, baseline: str, gain: OverOrders) -> str:
-    mean, orders = gain.mean, counted(gain.mean.count, "order")
-    if mean.identical:
+    orders = counted(gain.count, "order")
+    if gain.identical:
         return (
             f"The gain of {method} over {baseline} is identical in every run: "
-            f"{in_words(mean, ' points')} on each of {orders}, so it has no interval."
+            f"{in_words(gain, ' points')} on each of {orders}, so it has no interval."
         )
-    if mean.sign is None:
+    if gain.sign is None:
         verdict = (
             f"There are too few orders to say whether {method} beats {baseline} "
             f"({ORDERS_FOR_A_CLAIM} are needed)"
         )
-    elif mean.sign == 0:
+    elif gain.sign == 0:
         verdict = f"The runs do not tell {method} apart from {baseline}"
     else:
         verdict = f"Averaged over orders, {method} is "
-        verdict += f"ahead of {baseline}" if mean.sign > 0 else f"behind {baseline}"
+        verdict += f"ahead of {baseline}" if gain.sign > 0 else f"behind {baseline}"
     return (
-        f"{verdict}: {in_words(mean, ' points')}. It wins on {gain.wins} of {orders}; the lowest "
+        f"{verdict}: {in_words(gain, ' points')}. It wins on {gain.wins} of {orders}; the lowest "
         f"gain seen on them is {gain.per_order.min():+z.2f}, on "
-        f"{lowest_order(analysis.evidence, gain)}."
+        f"{lowest_order(analysis.results, gain)}."
     )
 
 
 def _order_effect(analysis: Analysis) -> Iterator[str]:
     identical, noiseless, shown, not_shown, too_few = [], [], [], [], []
-    tested = {name for own in analysis.evidence.confirmed for name in (own.method, own.baseline)}
+    tested = {name for own in analysis.results.confirmed for name in (own.method, own.baseline)}
     for method, level in analysis.levels.items():
-        spread = analysis.spreads.get(method)
-        if level.mean.identical:
-            identical.append(f"{method} ({level.mean.value:.2f})")
+        effect = analysis.order_effects.get(method)
+        if level.identical:
+            identical.append(f"{method} ({level.mean:.2f})")
         elif method in analysis.seedless and level.deviation:
             noiseless.append(f"{method} ({level.deviation:.2f})")
-        elif spread is None or spread.matters is None:
+        elif effect is None or effect.matters is None:
             too_few += [method] * (method not in tested)
-        elif not spread.matters:
+        elif not effect.matters:
             not_shown.append(method)
         else:
-            shown.append(f"{method} ({spread.from_order:.2f} against {spread.from_seed:.2f})")
+            shown.append(f"{method} ({effect.from_order:.2f} against {effect.from_seed:.2f})")
     if identical:
         yield (
-            f"The runs are identical in {analysis.evidence.measure_name}, whatever the order, for "
+            f"The runs are identical in {analysis.measure.words}, whatever the order, for "
             f"{listed(identical)}."
         )
     if noiseless:
         yield (
             f"The orders' results differ (standard deviation, in points) for {listed(noiseless)}. "
-            "With no seed noise to judge by, these runs cannot tell that from the luck of one "
+            "With no seed noise to judge by, these runs cannot tell that from the effect of one "
             "test set or one seed; 'classorder stress' tests it."
         )
     if shown:
@@ -127,16 +126,12 @@ def _order_effect(analysis: Analysis) -> Iterator[str]:
 def _even_against_group(analysis: Analysis) -> Iterator[str]:
     above = "Even orders beat group orders for {}."
     below = "Group orders beat even orders; even minus group is below zero for {}."
-    if analysis.better < 0:
+    if not analysis.measure.is_accuracy:
         above = "Even orders lead to more forgetting than group orders for {}."
         below = "Even orders lead to less forgetting than group orders for {}."
     levels = analysis.levels
     yield from _by_verdict(
-        {
-            m: found
-            for m, found in analysis.even_minus_group.items()
-            if not levels[m].mean.identical
-        },
+        {m: found for m, found in analysis.even_minus_group.items() if not levels[m].identical},
         above=above,
         below=below,
         neither="The runs do not tell even from group orders for {}.",
@@ -174,7 +169,7 @@ def _swaps(analysis: Analysis) -> Iterator[str]:
 def _scores(analysis: Analysis) -> Iterator[str]:
     links = {f"{method} on {score}": own for (method, score), own in analysis.correlations.items()}
     overall = {name: own[ALL] for name, own in links.items()}
-    more = "more forgetting" if analysis.better < 0 else "a higher accuracy"
+    more = "more forgetting" if not analysis.measure.is_accuracy else "a higher accuracy"
     yield from _by_verdict(
         {name: link for name, link in overall.items() if link.sign},
         above=f"A higher score goes with {more} (rank correlation) for {{}}.",
@@ -190,7 +185,7 @@ def _scores(analysis: Analysis) -> Iterator[str]:
         too_few="The families are too small to show whether the link holds within them for {}.",
     )
     pairs = f"{counted(len(links), 'pair')} of a method and a score"
-    measure = "forgetting" if analysis.better < 0 else "accuracy"
+    measure = "forgetting" if not analysis.measure.is_accuracy else "accuracy"
     if unshown := sum(link.sign == 0 for link in overall.values()):
         yield (
             f"No link between score and {measure} is shown over all orders "
@@ -204,13 +199,13 @@ def _scores(analysis: Analysis) -> Iterator[str]:
 
 
 def against_an_order(analysis: Analysis, baseline: int, found: Sequence[Difference]) -> list[str]:
-    evidence = analysis.evidence
-    name = evidence.labels[baseline]
+    results = analysis.results
+    name = results.labels[baseline]
     sentences: list[str] = []
     for method in dict.fromkeys(own.method for own in found):
-        on = f"In {evidence.measure_name}, {method}"
+        on = f"In {results.measure.words}, {method}"
         sentences += _by_verdict(
-            {evidence.labels[own.order]: own.estimate for own in found if own.method == method},
+            {results.labels[own.order]: own.estimate for own in found if own.method == method},
             above=f"{on} does better on these orders than on {name}: {{}}.",
             below=f"{on} does worse on these orders than on {name}: {{}}.",
             neither=f"{on} shows no difference between {name} and {{}}.",
@@ -219,8 +214,8 @@ def against_an_order(analysis: Analysis, baseline: int, found: Sequence[Differen
         )
     if any(own.over == "test images" for own in found):
         sentences.append(
-            "Where an order has one run, or identical ones, its interval is a paired bootstrap "
-            "over the test images. It holds for that training set and seed."
+            "Where an order has one run, or identical ones, its interval is over the test images, "
+            "paired. It holds for that training set and seed."
         )
     return sentences or [f"No method has a result on both {name} and another order."]
 

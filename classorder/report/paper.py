@@ -1,55 +1,54 @@
 """`report --paper`: one table, one figure, one paragraph, and the orders for the supplement."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 
 from ..errors import InputError
 from ..files import write_text, written_whole
 from ..progress import log
-from ..results.analysis import Analysis, Pair
+from ..results.analysis import Analysis
 from ..version import __version__
-from .page import Picture
-from .paragraph import paragraph
-from .pictures import Pictures
-from .table import LATEX_PACKAGES, Table, latex_file, latex_text
+from .cautions import disagreements
+from .drawing import Picture
+from .main_table import LABEL
+from .markup import LATEX_PACKAGES, Table, counted, in_words, latex_file, latex_text, listed, mix
+from .stress_findings import claims
 
 FILES = ("table.tex", "figure.pdf", "paragraph.tex", "orders.tex")
 CREDIT = f"% Written by classorder {__version__}, for \\input."
+NEEDS = f"Needs \\usepackage{{{LATEX_PACKAGES}}}."
+MOST_WORDS = 190
 
 
 def write_paper(
-    folder: Path,
-    table: Table,
-    picture: Picture | None,
-    analyses: Sequence[Analysis],
-    held: Sequence[set[Pair]],
+    folder: Path, table: Table, picture: Picture | None, analyses: Sequence[Analysis]
 ) -> None:
     if picture is None or not table.rows:
         raise InputError("--paper: no run has a result yet. Fill some in, or leave it out.")
     figure = picture.file("pdf")
-    needs = f"Needs \\usepackage{{{LATEX_PACKAGES}}}."
-    write_text(folder / "table.tex", f"{CREDIT} {needs}\n{table.latex()}\n")
+    write_text(folder / "table.tex", f"{CREDIT} {NEEDS}\n{table.latex()}\n")
     with written_whole(folder / "figure.pdf") as scratch:
         scratch.write_bytes(figure)
-    write_text(folder / "paragraph.tex", latex_file(paragraph(analyses, held)))
+    finished = [analysis for analysis in analyses if analysis.levels]
+    write_text(folder / "paragraph.tex", latex_file(_paragraph(finished)))
     write_text(folder / "orders.tex", f"{CREDIT}\n{latex_file(_orders(analyses))}\n")
     log.info("A caption for %s: %s", folder / "figure.pdf", picture.caption)
 
 
 def _orders(analyses: Sequence[Analysis]) -> str:
     blocks = []
-    for analysis in analyses:
-        evidence, known = analysis.evidence, Pictures(analysis).named_orders
-        where = f": {evidence.title}" if evidence.dataset or evidence.protocol else ""
+    for results in (analysis.results for analysis in analyses):
+        where = f": {results.title}" if results.dataset or results.protocol else ""
         blocks.append(rf"\subsection*{{{latex_text(f'Class orders{where}')}}}")
         blocks.append(r"\begingroup\small\raggedright")
-        for label, phases in known.items():
+        for label, phases in results.phases.items():
             lines = [rf"\smallskip\noindent\textbf{{{latex_text(label)}.}}"]
             for number, phase in enumerate(phases, 1):
-                names = "; ".join(latex_text(evidence.titles.get(name, name)) for name in phase)
+                names = "; ".join(latex_text(results.class_title(name)) for name in phase)
                 lines.append(rf"\textbf{{({number})}}~{names}.")
             blocks.append("\n".join(lines))
-        if unknown := [label for label in evidence.labels if label not in known]:
+        if unknown := [label for label in results.labels if label not in results.phases]:
             blocks.append(r"\noindent " + ",\n".join(map(latex_text, unknown)) + ".")
             log.warning(
                 "orders.tex has only the labels of %d orders. Their classes are in a study's or a "
@@ -58,3 +57,174 @@ def _orders(analyses: Sequence[Analysis]) -> str:
             )
         blocks.append(r"\endgroup")
     return "\n\n".join(blocks)
+
+
+def _paragraph(analyses: Sequence[Analysis]) -> str:
+    """As LaTeX. Findings are named one by one where that fits, and otherwise counted."""
+    for named in (True, False):
+        sentences = [*_design(analyses, named), *_method(analyses)]
+        if named:
+            for own in analyses:
+                where = f"On {own.results.title}:" if len(analyses) > 1 else ""
+                stressed = (text for found in own.results.confirmed for text in claims(found))
+                sentences += [where, *stressed, *_named(own)]
+        else:
+            sentences += _tallied(analyses)
+        if _words(sentences) <= MOST_WORDS:
+            break
+    if len(analyses) == 1:
+        uncorrected = (
+            f"Without correction, {text[0].lower()}{text[1:]}"
+            for text in disagreements(analyses[0])
+        )
+        for extra in [*_order_effect(analyses[0]), *uncorrected]:
+            sentences += [extra] * (_words([*sentences, extra]) <= MOST_WORDS)
+    first, *rest = [latex_text(sentence) for sentence in sentences if sentence]
+    return "\n".join([rf"{first.removesuffix('.')} (Table~\ref{{{LABEL}}}).", *rest]) + "\n"
+
+
+def _words(sentences: Sequence[str]) -> int:
+    return len(" ".join(sentences).split())
+
+
+def _design(analyses: Sequence[Analysis], named: bool) -> Iterator[str]:
+    methods = counted(len({method for own in analyses for method in own.levels}), "method")
+    mixes, seeds = {mix(own.results) for own in analyses}, {_seeds(own) for own in analyses}
+    counts = [level.count for own in analyses for level in own.levels.values()]
+    if len(mixes) == len(set(counts)) == 1 and (named or len(next(iter(mixes)).split()) < 30):
+        orders = mixes.pop()
+    else:
+        orders = f"{_range(counts)} class orders"
+    if len(seeds) > 1:
+        counts = [count for own in analyses for count in _seed_counts(own)]
+        seeds = {f"{_range(counts)} seeds on each"}
+    if len(analyses) == 1 or (named and len(analyses) <= 3):
+        settings = listed([_setting(own) for own in analyses])
+    else:
+        settings = f"on {len(analyses)} pairs of a data set and a protocol"
+    yield " ".join(f"We ran {methods} {settings}".split()) + f" with {orders} and {seeds.pop()}."
+
+
+def _setting(analysis: Analysis) -> str:
+    results = analysis.results
+    protocol = f"under the protocol {results.protocol}" if results.protocol else ""
+    sizes = {order.sizes for order in results.orders.values()}
+    if len(sizes) == 1:
+        runs = [(size, len(list(same))) for size, same in groupby(sizes.pop())]
+        if len(runs) <= 3:
+            parts = [f"{counted(count, 'phase')} of {size}" for size, count in runs]
+            protocol = f"in {' and then '.join(parts)} {'class' if runs[-1][0] == 1 else 'classes'}"
+    return f"on {results.dataset} {protocol}".strip() if results.dataset else protocol
+
+
+def _seed_counts(analysis: Analysis) -> list[int]:
+    return [
+        len(list(same))
+        for runs in analysis.pooled.values()
+        for _, same in groupby(sorted(runs.order.tolist()))
+    ]
+
+
+def _seeds(analysis: Analysis) -> str:
+    if (counts := _range(_seed_counts(analysis))) != "1":
+        return f"{counts} seeds on each"
+    shared = any(runs.shares_seed.any() for runs in analysis.pooled.values())
+    return "one seed" if shared or len(analysis.results.labels) == 1 else "a new seed for each"
+
+
+def _range(counts: Sequence[int]) -> str:
+    return f"{min(counts)} to {max(counts)}" if min(counts) < max(counts) else str(counts[0])
+
+
+def _method(analyses: Sequence[Analysis]) -> Iterator[str]:
+    means = [gain for own in analyses for gain in own.compared.values()]
+    if any(own.results.pooled == own.results.chosen for own in analyses):
+        yield "The orders were chosen, not drawn at random."
+    if any(own.results.is_constrained for own in analyses):
+        yield "The random orders obey given constraints on the classes."
+    if any(mean.these_seeds_only for mean in means):
+        yield "Intervals are over orders, so the comparisons hold only for the seeds that we ran."
+    elif any(mean.parts and mean.parts.seed_effects for mean in means):
+        yield "Intervals treat orders and seeds as crossed random effects."
+    if sum(mean.ends is not None for mean in means) > 1:
+        yield "Claims are at the 5% level after Holm's correction."
+
+
+def _named(analysis: Analysis) -> Iterator[str]:
+    measure, levels = analysis.measure.words, analysis.levels
+    if not analysis.gains:
+        best = analysis.ranking[0]
+        stressed = analysis.confirmed.values()
+        if len(levels) == 1 and any(own.computed and not own.baseline for own in stressed):
+            return  # its computed shuffles have said this, from many more orders
+        values, level = levels[best].per_order, levels[best]
+        text = f"The {measure} of {best} is {level.mean:.2f}%"
+        if level.identical:
+            text += " on every order"
+        elif len(values) > 1:
+            drawn = " drawn" * (analysis.results.pooled != list(analysis.results.families))
+            text += f" over the{drawn} orders (from {values.min():.2f} to {values.max():.2f})"
+        if len(levels) > 1 and not analysis.baselines:
+            clear = analysis.has_clear_best
+            lead = "ahead of" if clear else "though the runs do not show it to be ahead of"
+            text += f": the best mean, {lead} every other method"
+        yield f"{text}."
+        return
+    start = f"In {measure}, "
+    for (method, baseline), gain in analysis.gains.items():
+        if gain.identical:
+            verdict = f"the gain of {method} over {baseline} is identical in every run"
+        elif gain.sign is None:
+            verdict = f"the orders are too few to compare {method} with {baseline}"
+        elif (method, baseline) in analysis.held:
+            verdict = f"{method} is {'ahead of' if gain.mean > 0 else 'behind'} {baseline}"
+        else:
+            verdict = f"the runs do not tell {method} apart from {baseline}"
+            verdict += " after the correction" if gain.sign else ""
+        wins = (
+            "" if gain.identical else f"; better on {gain.wins} of {counted(gain.count, 'order')}"
+        )
+        yield f"{start}{verdict} ({in_words(gain, ' points')}{wins})" + (
+            "." if (method, baseline) == next(reversed(analysis.gains)) else ";"
+        )
+        start = ""
+
+
+def _tallied(analyses: Sequence[Analysis]) -> Iterator[str]:
+    measure = listed(list(dict.fromkeys(own.measure.words for own in analyses)))
+    baselines = analyses[0].baselines
+    gains = [(g.mean, pair in own.held) for own in analyses for pair, g in own.gains.items()]
+    if gains:
+        ahead = sum(holds and mean > 0 for mean, holds in gains)
+        behind = sum(holds for _, holds in gains) - ahead
+        values = [mean for mean, _ in gains]
+        whom = baselines[0] if len(baselines) == 1 else "the baselines"
+        yield (
+            f"In {measure}, gains over {whom} range from {min(values):+z.2f} to "
+            f"{max(values):+z.2f} points. Of {counted(len(gains), 'comparison')}, the runs show a "
+            f"gain in {ahead} and a loss in {behind}."
+        )
+    elif not baselines:
+        clear = sum(own.has_clear_best for own in analyses)
+        yield f"In {measure}, one method leads every other in {clear} of {len(analyses)} settings."
+    if stressed := [found for own in analyses for found in own.results.confirmed if found.verdict]:
+        matters = sum(found.verdict == "matters" for found in stressed)
+        failed = sum(bool(found.lowest) for found in stressed)
+        yield (
+            "A search for each method's worst and best order, tested on new runs, shows that "
+            f"the order matters for {matters} of {len(stressed)}"
+            + f"; it failed to find the worst for {failed}" * bool(failed)
+            + "."
+        )
+
+
+def _order_effect(analysis: Analysis) -> Iterator[str]:
+    tested = {
+        m: effect for m, effect in analysis.order_effects.items() if effect.matters is not None
+    }
+    if tested:
+        matters = sum(bool(effect.matters) for effect in tested.values())
+        yield (
+            f"The order's effect stands out from seed noise for {matters} of "
+            f"{counted(len(tested), 'method')} (F test at 5%, for each on its own)."
+        )

@@ -1,50 +1,84 @@
-"""Which figures and tables fold away below a report's findings, and in what order."""
+"""The figures and tables that fold away below a report's findings, and their order."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 from ..results.analysis import Analysis
-from . import summaries
-from .order_figures import Phases
-from .page import Picture
-from .pictures import Pictures
-from .table import Table
+from ..results.result_set import ResultSet
+from . import summary_tables as tables
+from .accuracy_figures import accuracy_pictures, score_pictures
+from .class_figures import Phases, heat_map, strips
+from .drawing import Mark, Picture
+from .markup import Table
+from .stress_figure import stress_picture
+from .stress_findings import confirmed_table, explanation, procedure
+
+MOST_STRIPS = 60
 
 
-@dataclass(frozen=True)
+@dataclass
 class Section:
     title: str
-    pictures: list[Picture]
     tables: list[Table]
-    orders: dict[str, Phases] = field(default_factory=dict)  # to list class by class
+    pictures: list[Picture] = field(default_factory=list)
+    paragraphs: list[str] = field(default_factory=list)
+    orders: Mapping[str, Phases] = field(default_factory=dict)  # to list class by class
+    is_open: bool = False
+
+    def __post_init__(self) -> None:
+        self.tables = [table for table in self.tables if table.rows]
+
+    def __bool__(self) -> bool:
+        return any((self.tables, self.pictures, self.paragraphs, self.orders))
 
 
-def sections(analysis: Analysis, against_an_order: list[Table]) -> list[Section]:
-    pictures = Pictures(analysis)
+def stress_sections(results: ResultSet, *, drawn: bool) -> Iterator[Section]:
+    """`drawn`: the report's main figure is the test's own."""
+    for found in results.confirmed:
+        pictures = [stress_picture(found)] if found.groups and not drawn else []
+        title = f"The stress test of {found.method}"
+        yield Section(title, [confirmed_table(found)], pictures, is_open=True)
+        for title, (paragraphs, own) in (
+            (f"Why the worst order is bad for {found.method}", explanation(found, results)),
+            (f"How the orders were found for {found.method}", procedure(found)),
+        ):
+            yield Section(title, own, paragraphs=paragraphs)
+
+
+def study_sections(analysis: Analysis, looks: Mapping[str, Mark]) -> Iterator[Section]:
+    results = analysis.results
     gains = [
         make(analysis, baseline)
         for baseline in analysis.baselines
-        for make in (summaries.gains, summaries.gain_per_order)
+        for make in (tables.gains, tables.gain_per_order)
     ]
-    accuracy = [summaries.accuracy(analysis), summaries.accuracy_per_order(analysis)]
+    yield Section("Does the gain survive other orders?", gains)
+    yield Section("Beside the published figures", tables.published(analysis))
+    accuracy = [tables.accuracy(analysis), tables.accuracy_per_order(analysis)]
+    yield Section("Accuracy", accuracy, list(accuracy_pictures(analysis, looks)))
     order_effect = [
-        summaries.order_against_seed(analysis),
-        summaries.even_minus_group(analysis),
-        summaries.rank_swaps(analysis),
-        summaries.disparity(analysis),
+        tables.order_against_seed(analysis),
+        tables.even_minus_group(analysis),
+        tables.rank_swaps(analysis),
+        tables.disparity(analysis),
     ]
-    links = [summaries.correlations(analysis)]
-    everything = [
-        Section("One order against the others", [], against_an_order),
-        Section("Does the gain survive other orders?", [], gains),
-        Section("Beside the published figures", [], summaries.published(analysis)),
-        Section("Accuracy", pictures.accuracy(), accuracy),
-        Section("Does the order matter?", [], order_effect),
-        Section("Does the score predict accuracy?", pictures.scores(), links),
-        Section(
-            "The orders", pictures.orders(), [summaries.scores(analysis)], pictures.named_orders
-        ),
-        Section("Missing runs", [], [summaries.missing(analysis)]),
-    ]
-    for part in everything:
-        part.tables[:] = [table for table in part.tables if table.rows]
-    return [part for part in everything if part.pictures or part.tables or part.orders]
+    yield Section("Does the order matter?", order_effect)
+    links = list(score_pictures(analysis, looks))
+    yield Section("Does the score predict accuracy?", [tables.correlations(analysis)], links)
+    classes = list(_class_pictures(results))
+    yield Section("The orders", [tables.scores(analysis)], classes, orders=results.phases)
+    yield Section("Missing runs", [tables.missing(analysis)])
+
+
+def _class_pictures(results: ResultSet) -> Iterator[Picture]:
+    if results.phases and results.superclasses:
+        shown = dict(list(results.phases.items())[:MOST_STRIPS])
+        caption = "A cell for each class, coloured by superclass; a gap starts a phase."
+        if len(shown) < len(results.phases):
+            caption += f" The first {len(shown)} orders of {len(results.phases)}."
+        yield Picture(caption, partial(strips, shown, results.superclasses))
+    arranged = "superclass" if results.superclasses else "nearness"
+    for label, matrix in results.matrices.items():
+        draw = partial(heat_map, matrix, results.superclasses, results.titles)
+        yield Picture(f"The {label} distances, arranged by {arranged}.", draw)

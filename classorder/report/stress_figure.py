@@ -1,100 +1,96 @@
 """A stress test's figure. What was measured is filled, and what is predicted is hollow."""
 
-from collections.abc import Sequence
+import textwrap
+from functools import partial
 
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
-from ..experiments.stress.finding import Finding, Group
-from ..experiments.stress.insight import Insight
-from ..measures import MEASURES
-from ..surrogate.fitted.predictor import Prediction
-from .figures import STYLE
-from .stress_tables import group_name, in_turn
-from .stress_words import number, percent, quantity
+from ..results.intervals import Interval
+from ..results.verdict import Confirmed, GroupResult, Histogram
+from .drawing import COLUMN, FAMILIES, MEAN, STYLE, Mark, Picture, legend, marks, new_figure, short
+from .markup import percent
+from .stress_findings import group_name, quantity, sign_of, unit_of
 
-COLOURS = {"worst": "#c0392b", "best": "#1f6fb2", "random": "#333333", "given": "#7d3c98"}
-PREDICTED = "#707070"
-MOST_DOTS = 60  # beyond, a histogram
+_PREDICTED: Mark = {"color": "black", "marker": "d", "mfc": "white", "ms": 4, "ls": ":", "lw": 1}
 
 
-@rc_context(STYLE | {"font.size": 10})
-def stress_figure(finding: Finding, insight: Insight | None) -> Figure:
-    known, predicted = (insight.known, insight.shuffles) if insight else ({}, [])
-    count = len(finding.groups) + bool(predicted) + len(known)
-    figure = Figure(figsize=(6.4, 1.0 + 0.4 * count), layout="constrained")
+def stress_picture(found: Confirmed, width: float = 6.4) -> Picture:
+    caption, insight = f"The {quantity(found)} of {found.method} on the test split.", found.insight
+    if insight and insight.shuffles:
+        known = ", and 95% intervals for one run of orders from the literature"
+        caption += " Hollow shapes are predictions: the spread of untrained shuffles"
+        caption += known * bool(insight.known) + "."
+    elif insight and not found.exact:
+        caption += " No predictions are drawn: the model is not shown to beat guessing the mean."
+    if insight and insight.edge_source:
+        caption += f" The EDGE-style orders are built on {insight.edge_source}."
+    return Picture(caption, partial(_figure, found, width))
+
+
+@rc_context(STYLE)
+def _figure(found: Confirmed, width: float) -> Figure:
+    known, predicted = (
+        (found.insight.known, found.insight.shuffles) if found.insight else ({}, None)
+    )
+    count, size = len(found.groups) + bool(predicted) + len(known), 8 if width == COLUMN else 9
+    figure = new_figure(0.9 + 0.38 * count, width)
     axes, names = figure.subplots(), list[str]()
-    for group in in_turn(finding):
-        _confirmed(axes, len(names), finding, group)
-        names.append(group_name(group)[:28])
-        if group is finding.shuffles:
-            names[-1] = f"{len(finding.values(group)):,} shuffles"
-            if predicted:
-                _histogram(axes, len(names), predicted, color=PREDICTED, fill=False)
-                names.append(f"{len(predicted):,} shuffles, predicted")
-    for name, prediction in known.items():
-        _known(axes, len(names), prediction, finding.deterministic)
+    for group in found.groups:
+        _confirmed(axes, len(names), group, sign_of(found))
+        shuffles = group.family == "random"
+        names.append(f"{group.count:,} shuffles" if shuffles else group_name(group))
+        if shuffles and predicted:
+            _histogram(axes, len(names), predicted, fill=False)
+            names.append(f"{predicted.count:,} shuffles, predicted")
+    for name, value in known.items():
+        _known(axes, len(names), value, sign_of(found))
         names.append(name)
 
-    if finding.question.gain:
-        axes.axvline(0, color="black", linewidth=0.8, zorder=0)
-    over = f" over {finding.subject.baseline_label}"[:34] if finding.question.gain else ""
-    unit = "points" if over or not MEASURES[finding.question.measure].is_accuracy else "%"
-    axes.set_yticks(range(count), names)
-    axes.set(xlabel=f"{quantity(finding).capitalize()}{over} ({unit})", ylim=(count - 0.5, -0.8))
-    axes.tick_params(axis="y", length=0)
+    if found.baseline:
+        axes.axvline(0, color="0.4", linewidth=0.8, linestyle="--", zorder=0)
+    over = short(f" over {found.baseline}", 34) if found.baseline else ""
+    label = f"{quantity(found).capitalize()}{over} ({unit_of(found).strip()})"
+    axes.set_xlabel(textwrap.fill(label, int(10 * width)), size=size)
+    axes.set_yticks(range(count), [textwrap.fill(short(n, 28), int(5 * width)) for n in names])
+    axes.set(ylim=(count - 0.5, -0.7), axisbelow=True, xmargin=0.12)
+    axes.tick_params(labelsize=size, left=False)
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x", color="0.92")
-    axes.set_axisbelow(True)
-    axes.margins(x=0.06)
-    _legend(figure, finding, bool(known) and not finding.deterministic)
+    key = {"mean": MEAN | {"ls": ""}}
+    if not found.seedless:
+        key = {f"mean, {percent(found.level)} interval": MEAN}
+    if known and not found.exact:
+        key["predicted"] = _PREDICTED
+    legend(figure, key, size)
     return figure
 
 
-def _confirmed(axes: Axes, row: int, finding: Finding, group: Group) -> None:
-    colour, values, interval = COLOURS[group.family], finding.values(group), finding.interval(group)
-    assert interval
-    if len(values) > MOST_DOTS and np.ptp(values) > 1e-6:
-        _histogram(axes, row, values, color="0.72", fill=True)
+def _confirmed(axes: Axes, row: int, group: GroupResult, sign: str) -> None:
+    if isinstance(group.values, Histogram):
+        _histogram(axes, row, group.values, fill=True)
     else:
-        axes.plot(values, np.full(len(values), row), "o", color=colour, markersize=5, zorder=3)
-    if interval.low is not None and interval.high is not None:
-        ends = [interval.low, interval.high]
-        axes.plot(ends, [row, row], color=colour, alpha=0.25, lw=9, solid_capstyle="butt")
-    axes.plot(interval.mean, row, "|", color=colour, markersize=13, markeredgewidth=1.6)
-    text = number(interval.mean, signed=finding.question.gain)
-    axes.text(interval.mean, row - 0.27, text, color=colour, ha="center", weight="bold", size=9)
+        look: Mark = marks([group.family])[group.family] | {"ms": 6}
+        axes.plot(group.values, [row] * group.count, ls="", **look)
+    mean, below = group.interval.mean, row + 0.22
+    axes.plot(mean, below, **MEAN)
+    if ends := group.interval.ends:
+        axes.hlines(below, *ends, "black", lw=1.2)
+    axes.text(mean, row - 0.24, f"{mean:{sign}z.2f}", ha="center", weight="bold", size=7)
 
 
-def _histogram(axes: Axes, row: int, values: Sequence[float], *, color: str, fill: bool) -> None:
-    low, high = min(values), max(values)
-    counts, edges = np.histogram(values, 20, (low - 1e-6, high + 1e-6))
-    floor = row + 0.28
-    axes.stairs(floor - 0.52 * counts / counts.max(), edges, baseline=floor, color=color, fill=fill)
-    axes.plot([low, high], [floor, floor], color=color, linewidth=1)
+def _histogram(axes: Axes, row: int, shuffles: Histogram, *, fill: bool) -> None:
+    colour, floor, bins = FAMILIES["random"][0], row + 0.14, np.array(shuffles.bins)
+    edges = np.linspace(shuffles.lowest, shuffles.highest, len(bins) + 1)
+    axes.stairs(floor - 0.34 * bins / bins.max(), edges, baseline=floor, color=colour, fill=fill)
+    axes.hlines(floor, shuffles.lowest, shuffles.highest, colour, lw=1)
 
 
-def _known(axes: Axes, row: int, prediction: Prediction, computed: bool) -> None:
-    if computed:
-        axes.plot(prediction.mean, row, "o", color=PREDICTED, markersize=5)
-        axes.text(prediction.mean, row - 0.22, number(prediction.mean), ha="center", size=9)
+def _known(axes: Axes, row: int, value: Interval, sign: str) -> None:
+    if value.ends:
+        axes.plot(np.insert(value.ends, 1, value.mean), [row] * 3, markevery=[1], **_PREDICTED)
     else:
-        axes.plot([prediction.low, prediction.high], [row, row], ":", color=PREDICTED, lw=1.2)
-        axes.plot(prediction.mean, row, "D", color=PREDICTED, markerfacecolor="white", markersize=5)
-
-
-def _legend(figure: Figure, finding: Finding, has_known: bool) -> None:
-    grey = COLOURS["random"]
-    entries = {"a test run": Line2D([], [], color=grey, marker="o", markersize=5, linestyle="")}
-    if not finding.seedless:
-        entries[f"{percent(finding.level)} interval of the mean"] = Line2D(
-            [], [], color=grey, alpha=0.25, linewidth=9, solid_capstyle="butt"
-        )
-    if has_known:
-        entries["predicted, not trained"] = Line2D(
-            [], [], color=PREDICTED, marker="D", markerfacecolor="white", markersize=5, ls=":"
-        )
-    figure.legend(entries.values(), entries, loc="outside lower center", ncols=3, fontsize=9)
+        axes.plot(value.mean, row, "d", color="black", ms=4)
+        axes.text(value.mean, row - 0.2, f"{value.mean:{sign}z.2f}", ha="center", size=7)

@@ -1,34 +1,35 @@
 """The report: one table and one figure, the findings, then the rest, as HTML, Markdown or LaTeX."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, some, suggest, unknown
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from ..errors import InputError
 from ..experiments.task import tell_pending
 from ..files import PathLike, check_outputs, write_text
-from ..results.analysis import Analysis, Pair, supported
-from ..results.estimates import Estimate
-from ..results.evidence import Evidence
-from ..results.gathering import gather
-from ..results.plans import Difference, differences, find_order
+from ..results.analysis import Analysis, analyse
+from ..results.baseline_order import differences, find_order
+from ..results.intervals import Interval
+from ..results.reading.gather import gather
 from ..version import __version__
+from . import summary_tables
+from .accuracy_figures import family_marks, main_picture, only_stress_test
+from .drawing import Mark, Picture
 from .findings import against_an_order, findings
-from .headline import headline_table
-from .page import render
-from .paper import CREDIT, FILES, write_paper
-from .pictures import headline_picture
-from .plan_tables import plan_tables
-from .sections import Section, sections
-from .table import LATEX_PACKAGES, Table, latex_file, latex_text, markdown_text
+from .main_table import main_table
+from .markup import Table, latex_file, latex_text, markdown_text
+from .paper import CREDIT, FILES, NEEDS, write_paper
+from .sections import Section, stress_sections, study_sections
 
 CAVEAT = (
-    "Intervals are 95%, and cover other orders like those that were run and, with two seeds or "
-    "more, other seeds. They do not cover another test set. Only bold type allows for the number "
-    "of comparisons: about 1 interval in 20 excludes zero by chance. Data sets and protocols are "
-    "never pooled."
+    "A stress test's own intervals say what they are over. All others are 95%, and cover other "
+    "orders like those that were run and, with two seeds or more, other seeds. They do not cover "
+    "another test set. Only bold type allows for the number of comparisons: about 1 interval in 20 "
+    "excludes zero by chance. Data sets and protocols are never pooled."
 )
 
 
@@ -36,11 +37,14 @@ CAVEAT = (
 class Chapter:
     """The report on one data set and protocol."""
 
-    title: str
+    analysis: Analysis
     findings: list[str]
     numbers: dict[str, Any]  # for --json
     sections: list[Section]
-    titles: dict[str, str]  # of the classes
+
+    @property
+    def title(self) -> str:
+        return self.analysis.results.title
 
 
 def write_report(
@@ -69,10 +73,10 @@ def write_report(
     paths = [sources] if isinstance(sources, str | os.PathLike) else sources
     chapters = write_chapters(
         [Path(path) for path in paths],
+        Path(out),
         [baseline] if isinstance(baseline, str) else baseline or [],
         baseline_order,
         measure,
-        Path(out),
         None if paper is None else Path(paper),
     )
     return {chapter.title: chapter.findings for chapter in chapters}
@@ -80,125 +84,103 @@ def write_report(
 
 def write_chapters(
     sources: Sequence[Path],
-    baselines: Sequence[str],
-    baseline_order: str | None,
-    measure: str | None,
     out: Path,
-    paper: Path | None,
+    baselines: Sequence[str] = (),
+    baseline_order: str | None = None,
+    measure: str | None = None,
+    paper: Path | None = None,
 ) -> list[Chapter]:
     kind = out.suffix.lower()
     if kind not in (".html", ".md", ".tex"):
         raise InputError(f"{out}: a report's name must end in .html, .md or .tex.")
     check_outputs([out, *(paper / name for name in FILES if paper)], sources)
-    analyses = analyse(sources, baselines, measure)
-    orders = _known_order(baseline_order, [analysis.evidence for analysis in analyses])
-    held = supported(analyses)
-    chapters = [_chapter(*parts) for parts in zip(analyses, held, orders, strict=True)]
-    table, picture = headline_table(analyses, held), headline_picture(analyses)
+    for source in sources:
+        tell_pending(source)
+    gathered = gather(sources, measure)
+    analyses, orders = analyse(gathered, baselines), find_order(gathered, baseline_order)
+    looks, drawn = family_marks(analyses), bool(only_stress_test(analyses))
+    chapters = [_chapter(*pair, looks, drawn) for pair in zip(analyses, orders, strict=True)]
+    table, picture = main_table(analyses), main_picture(analyses)
     if paper is not None:
-        write_paper(paper, table, picture, analyses, held)
+        write_paper(paper, table, picture, analyses)
     if kind == ".html":
-        page = render("report.html", table=table, picture=picture, chapters=chapters, caveat=CAVEAT)
-        write_text(out, page)
+        write_text(out, _html(table, picture, chapters))
     else:
         write_text(out, (_markdown if kind == ".md" else _latex)(table, chapters))
     return chapters
 
 
-def analyse(
-    sources: Sequence[Path], baselines: Sequence[str] = (), measure: str | None = None
-) -> list[Analysis]:
-    for source in sources:
-        tell_pending(source)
-    gathered = gather(sources, measure)
-    stressed = [found.baseline for own in gathered for found in own.confirmed if found.baseline]
-    baselines = list(dict.fromkeys(_known_method(b, gathered) for b in baselines or stressed))
-    return [Analysis(evidence, baselines) for evidence in gathered]
-
-
-def _known_method(name: str, gathered: Sequence[Evidence]) -> str:
-    methods = {m.casefold(): str(m) for own in gathered for m in own.rows["method"].unique()}
-    if name.casefold() not in methods:
-        raise unknown("baseline method", name, methods.values())
-    return methods[name.casefold()]
-
-
-def _known_order(label: str | None, gathered: Sequence[Evidence]) -> list[int | None]:
-    found = [None if label is None else find_order(evidence, label) for evidence in gathered]
-    if label is not None and all(order is None for order in found):
-        labels = dict.fromkeys(name for own in gathered for name in own.labelled_orders["order"])
-        raise InputError(
-            f"--baseline-order: no order is labelled {label!r}.{suggest(label, labels)} "
-            f"The labels are {some(labels, 12)}."
-        )
-    return found
-
-
-def _chapter(analysis: Analysis, held: set[Pair], order: int | None) -> Chapter:
-    evidence, numbers = analysis.evidence, _numbers(analysis)
-    sentences, tables = [], []
-    if order is not None:
-        found = differences(analysis, order)
-        sentences = against_an_order(analysis, order, found)
-        tables = plan_tables(evidence, order, found)
-        numbers["orders"] = list(_order_numbers(evidence, order, found))
-    said = findings(analysis, held, sentences)
-    return Chapter(evidence.title, said, numbers, sections(analysis, tables), evidence.titles)
-
-
-def _numbers(analysis: Analysis) -> dict[str, Any]:
-    return {
-        "dataset": analysis.evidence.dataset,
-        "protocol": analysis.evidence.protocol,
-        "measure": analysis.measure,
-        "gains": [
-            {"method": method, "baseline": baseline, **_ends(gain.mean)}
-            for (method, baseline), gain in analysis.gains.items()
-        ],
+def _chapter(analysis: Analysis, order: int | None, looks: dict[str, Mark], drawn: bool) -> Chapter:
+    """`order` is the one that every other is set against."""
+    results, said, sections = analysis.results, list(findings(analysis)), []
+    numbers = {
+        "dataset": results.dataset,
+        "protocol": results.protocol,
+        "measure": analysis.measure.name,
+        "gains": [_numbers(gain, method=m, baseline=b) for (m, b), gain in analysis.gains.items()],
         "even_minus_group": [
-            {"method": method, **_ends(found)}
-            for method, found in analysis.even_minus_group.items()
+            _numbers(own, method=m) for m, own in analysis.even_minus_group.items()
         ],
     }
+    if order is not None:
+        found, labels = differences(analysis, order), results.labels
+        said = against_an_order(analysis, order, found) + said
+        tables = summary_tables.differences(results, order, found)
+        sections.append(Section("One order against the others", tables))
+        numbers["orders"] = [
+            _numbers(
+                own.estimate, method=own.method, order=labels[own.order], baseline=labels[order]
+            )
+            | {"over": own.over}
+            for own in found
+        ]
+    sections += stress_sections(results, drawn=drawn)
+    sections += study_sections(analysis, looks)
+    return Chapter(analysis, said, numbers, list(filter(None, sections)))
 
 
-def _order_numbers(
-    evidence: Evidence, baseline: int, found: Sequence[Difference]
-) -> Iterator[dict[str, Any]]:
-    for own in found:
-        names = {"order": evidence.labels[own.order], "baseline": evidence.labels[baseline]}
-        yield {"method": own.method, **names, **_ends(own.estimate), "over": own.over}
+def _numbers(found: Interval, **names: str) -> dict[str, Any]:
+    return names | {"mean": found.mean, "low": found.low, "high": found.high}
 
 
-def _ends(estimate: Estimate) -> dict[str, float | None]:
-    low, high = estimate.interval or (None, None)
-    return {"mean": estimate.value, "low": low, "high": high}
+def _html(table: Table, picture: Picture | None, chapters: Sequence[Chapter]) -> str:
+    """One offline file with no script, whose figures can each be saved."""
+    environment = Environment(
+        loader=PackageLoader("classorder.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("report.html").render(
+        table=table, picture=picture, chapters=chapters, caveat=CAVEAT, version=__version__
+    )
 
 
-def _markdown(headline: Table, chapters: Sequence[Chapter]) -> str:
+def _markdown(main: Table, chapters: Sequence[Chapter]) -> str:
     def written(table: Table) -> list[str]:
         return [f"### {markdown_text(table.title)}", markdown_text(table.note), table.markdown()]
 
-    blocks = ["# Class order report", *(written(headline) if headline.rows else [])]
+    blocks = ["# Class order report", *(written(main) if main.rows else [])]
     for chapter in chapters:
         blocks.append(f"## {markdown_text(chapter.title)}")
         blocks.append("\n".join(f"- {markdown_text(finding)}" for finding in chapter.findings))
         for section in chapter.sections:
+            blocks += map(markdown_text, section.paragraphs)
             blocks += [block for table in section.tables for block in written(table)]
     return "\n\n".join([*blocks, f"{CAVEAT} Written by classorder {__version__}.\n"])
 
 
-def _latex(headline: Table, chapters: Sequence[Chapter]) -> str:
-    blocks = [replace(headline, label="").latex()]
+def _latex(main: Table, chapters: Sequence[Chapter]) -> str:
+    blocks = [replace(main, label="").latex()]
     for chapter in chapters:
         items = [f"  \\item {latex_text(finding)}" for finding in chapter.findings]
         blocks.append(f"\\subsection*{{{latex_text(chapter.title)}}}")
         blocks.append("\n".join([r"\begin{itemize}", *items, r"\end{itemize}"]))
-        blocks += [
-            replace(table, title=f"{table.title} ({chapter.title})").latex()
-            for section in chapter.sections
-            for table in section.tables
-        ]
+        for section in chapter.sections:
+            blocks += map(latex_text, section.paragraphs)
+            for table in section.tables:
+                blocks.append(replace(table, title=f"{table.title} ({chapter.title})").latex())
         blocks.append(r"\clearpage")  # LaTeX holds only so many tables that wait for a page
     text = latex_file("\n\n".join([*blocks, latex_text(CAVEAT)]))
-    return f"{CREDIT} Needs \\usepackage{{{LATEX_PACKAGES}}}.\n\n{text}\n"
+    return f"{CREDIT} {NEEDS}\n\n{text}\n"

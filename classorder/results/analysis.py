@@ -9,21 +9,30 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from ..measures import MEASURES
-from . import statistics as st
-from .estimates import (
+from ..errors import unknown
+from ..measures import MEASURES, Measure
+from .intervals import Floats, Mean, holm
+from .order_effect import (
+    Disparity,
+    OrderEffect,
+    Swaps,
+    order_disparity,
+    order_effect,
+    rank_correlation,
+    rank_swaps,
+)
+from .over_orders import (
     Estimate,
     OverOrders,
+    Runs,
     comparable,
     family_difference,
     gain,
-    ignores_seed,
     mean_over_orders,
-    shown_together,
 )
-from .evidence import Evidence
-from .intervals import Floats, Runs
-from .rows import ACCURACIES, SCORE
+from .reading.results_file import SCORE
+from .result_set import ResultSet
+from .verdict import Confirmed
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -38,60 +47,82 @@ MOST_FAMILIES = 20  # of more, only the largest have rows of their own
 class Analysis:
     """Each dict is by method or pair, and leaves out those that lack the runs."""
 
-    def __init__(self, evidence: Evidence, baselines: Sequence[str], measure: str = "") -> None:
-        self.evidence, self.baselines = evidence, baselines
-        self.measure = measure or evidence.measure
-        self.better = MEASURES[self.measure].sign
-        self.every = evidence.table(self.measure)
-        self.pooled = evidence.table(self.measure, evidence.pooled)
+    def __init__(
+        self, results: ResultSet, baselines: Sequence[str], measure: Measure | None = None
+    ) -> None:
+        self.results, self.baselines = results, baselines
+        self.measure = measure or results.measure
+        self.every = results.table(self.measure.name)
+        self.pooled = results.table(self.measure.name, results.pooled)
+        self.held: set[Pair] = set()  # those of `compared` that hold after Holm's correction
 
     @cached_property
     def by_measure(self) -> dict[str, "Analysis"]:
+        others = (MEASURES[name] for name in self.results.measures)
         return {
-            name: self if name == self.measure else Analysis(self.evidence, self.baselines, name)
-            for name in self.evidence.measures
+            one.name: self if one is self.measure else Analysis(self.results, self.baselines, one)
+            for one in others
         }
 
     @property
     def other(self) -> "Analysis | None":
         """That of average accuracy, where this is of final accuracy; and the reverse."""
-        if self.measure not in ACCURACIES:
-            return None
-        return self.by_measure.get(ACCURACIES[self.measure == ACCURACIES[0]])
+        return self.by_measure.get(self.measure.other.name) if self.measure.is_accuracy else None
+
+    @cached_property
+    def confirmed(self) -> dict[str, Confirmed]:
+        """By method, the stress tests in this measure."""
+        found = self.results.confirmed
+        return {own.method: own for own in found if own.measure == self.measure.name}
+
+    @property
+    def is_stress_test(self) -> bool:
+        """Whether it has only stress tests' runs, and asks of them what those tests asked."""
+        asked = {(own.measure, own.baseline or "") for own in self.results.confirmed}
+        ours = {(self.measure.name, baseline) for baseline in self.baselines or [""]}
+        return self.results.only_stress and asked == ours
 
     @cached_property
     def by_family(self) -> dict[str, dict[str, Runs]]:
         """The pooled orders, unless they are one family; then each family."""
-        evidence, families = self.evidence, self.evidence.families
+        results, families = self.results, self.results.families
         tables = {}
-        if len(evidence.pooled) > 1:
-            whole = len(evidence.pooled) == len(families)
+        if len(results.pooled) > 1:
+            whole = len(results.pooled) == len(families)
             tables[ALL if whole else "all but the chosen"] = self.pooled
         largest = sorted(families, key=lambda family: -len(families[family]))[:MOST_FAMILIES]
         for family, orders in families.items():
             if len(families) <= MOST_FAMILIES or (family in largest and len(orders) > 1):
-                tables[family] = evidence.table(self.measure, [family])
+                tables[family] = results.table(self.measure.name, [family])
         return tables
 
     @cached_property
     def levels(self) -> dict[str, OverOrders]:
-        possible = MEASURES[self.measure].bounds()
-        return {name: OverOrders.of(runs).within(possible) for name, runs in self.pooled.items()}
+        possible = self.measure.bounds()
+        return {name: mean_over_orders(runs).within(possible) for name, runs in self.pooled.items()}
+
+    @cached_property
+    def on_every_order(self) -> dict[str, OverOrders]:
+        """Chosen orders too, so only the values count, and not their mean."""
+        return {method: mean_over_orders(runs) for method, runs in self.every.items()}
+
+    def gains_on_every_order(self, baseline: str) -> dict[str, OverOrders]:
+        return {m: found for (m, b), found in self.gains_on(self.every).items() if b == baseline}
 
     def family_level(self, family: str, method: str) -> Estimate | None:
         if (runs := self.by_family[family].get(method)) is None:
             return None
-        return mean_over_orders(runs).within(MEASURES[self.measure].bounds())
+        return mean_over_orders(runs).within(self.measure.bounds())
 
     @cached_property
     def seedless(self) -> list[str]:
         """The methods whose seeds changed nothing, and so are one run and not several."""
-        return [method for method, runs in self.pooled.items() if ignores_seed(runs)]
+        return [method for method, runs in self.pooled.items() if runs.ignores_seed]
 
     @cached_property
     def ranking(self) -> list[str]:
         """The best method first."""
-        return sorted(self.levels, key=lambda name: -self.better * self.levels[name].mean.value)
+        return sorted(self.levels, key=lambda name: -self.measure.sign * self.levels[name].mean)
 
     @cached_property
     def gains(self) -> dict[Pair, OverOrders]:
@@ -102,61 +133,71 @@ class Analysis:
         pairs = [(m, b) for b in self.baselines if b in table for m in table if m != b]
         return self._gains(table, pairs)
 
+    @property
+    def compared(self) -> dict[Pair, OverOrders]:
+        """The gains that a paper would claim."""
+        return self.gains if self.baselines else self.leads
+
+    @property
+    def has_clear_best(self) -> bool:
+        """Without a baseline: whether the best method is ahead of every other one."""
+        ahead = [pair for pair in self.held if self.compared[pair].mean > 0]
+        return not self.baselines and len(ahead) == len(self.levels) - 1 > 0
+
     @cached_property
     def leads(self) -> dict[Pair, OverOrders]:
         """The best method's gain over each other."""
         return self._gains(self.pooled, [(self.ranking[0], other) for other in self.ranking[1:]])
 
     def _gains(self, table: dict[str, Runs], pairs: list[Pair]) -> dict[Pair, OverOrders]:
-        signed = {name: replace(r, values=self.better * r.values) for name, r in table.items()}
+        signed = {
+            name: replace(r, values=self.measure.sign * r.values) for name, r in table.items()
+        }
         found = _known({pair: gain(signed[pair[0]], signed[pair[1]]) for pair in pairs})
-        return {pair: own.within(MEASURES[self.measure].bounds(1)) for pair, own in found.items()}
+        return {pair: own.within(self.measure.bounds(1)) for pair, own in found.items()}
 
     @cached_property
     def _even_and_group(self) -> dict[str, tuple[Runs, Runs]]:
-        evidence = self.evidence
-        even, group = (evidence.table(self.measure, evidence.of_role(k)) for k in ("even", "group"))
+        results = self.results
+        even, group = (
+            results.table(self.measure.name, results.of_role(k)) for k in ("even", "group")
+        )
         return {method: (even[method], group[method]) for method in even if method in group}
 
     @cached_property
     def even_minus_group(self) -> dict[str, Estimate]:
         found = _known({m: family_difference(*both) for m, both in self._even_and_group.items()})
-        return {
-            method: own.within(MEASURES[self.measure].bounds(1)) for method, own in found.items()
-        }
+        return {method: own.within(self.measure.bounds(1)) for method, own in found.items()}
 
     @cached_property
     def gain_even_minus_group(self) -> dict[Pair, Estimate]:
         """The gain on even orders minus that on group orders, where the methods share seeds."""
         runs, found = self._even_and_group, {}
         for method, baseline in (pair for pair in self.gains if set(pair) <= runs.keys()):
-            ahead, behind = (method, baseline)[:: self.better]
+            ahead, behind = (method, baseline)[:: self.measure.sign]
             even, group = map(comparable, runs[ahead], runs[behind])
             if isinstance(even, Runs) and isinstance(group, Runs):
                 found[method, baseline] = family_difference(even, group)
-        return {
-            pair: own.within(MEASURES[self.measure].bounds(2))
-            for pair, own in _known(found).items()
-        }
+        return {pair: own.within(self.measure.bounds(2)) for pair, own in _known(found).items()}
 
     @cached_property
-    def spreads(self) -> dict[str, st.Spread]:
-        return _known({method: st.spread(runs) for method, runs in self.pooled.items()})
+    def order_effects(self) -> dict[str, OrderEffect]:
+        return _known({method: order_effect(runs) for method, runs in self.pooled.items()})
 
     @cached_property
-    def swaps(self) -> dict[Pair, st.Swaps]:
+    def swaps(self) -> dict[Pair, Swaps]:
         table = self.pooled
         few = len(table) <= MOST_FOR_ALL_PAIRS
         pairs = combinations(table, 2) if few else pairwise(self.ranking)
-        found = _known({(a, b): st.rank_swaps(table[a], table[b]) for a, b in pairs})
+        found = _known({(a, b): rank_swaps(table[a], table[b]) for a, b in pairs})
         return {pair: swaps for pair, swaps in found.items() if swaps.orders > 1}
 
     @cached_property
     def disparities(
         self,
-    ) -> dict[str, tuple[st.Disparity, st.Disparity | None, st.Disparity | None]]:
+    ) -> dict[str, tuple[Disparity, Disparity | None, Disparity | None]]:
         finals: dict[str, dict[Pair, dict[str, float]]] = {}
-        for (method, order_id, seed), outcome in self.evidence.results.items():
+        for (method, order_id, seed), outcome in self.results.outcomes.items():
             if outcome.per_class:
                 finals.setdefault(method, {})[order_id, seed] = outcome.per_class[-1]
         tables = {
@@ -165,7 +206,7 @@ class Analysis:
             )
             for method, own in finals.items()
         }
-        return _known({method: st.order_disparity(table) for method, table in tables.items()})
+        return _known({method: order_disparity(table) for method, table in tables.items()})
 
     @cached_property
     def correlations(self) -> dict[Pair, dict[str, Estimate]]:
@@ -173,22 +214,22 @@ class Analysis:
 
         An order that was picked for its score counts, and one picked for its accuracy does not.
         """
-        evidence, found = self.evidence, {}
-        if not evidence.scores:
+        results, found = self.results, {}
+        if not results.scores:
             return {}
         families = {
             family: orders
-            for family, orders in evidence.families.items()
-            if evidence.roles[family] != "stress"
+            for family, orders in results.families.items()
+            if results.roles[family] != "stress"
         }
-        table = evidence.table(self.measure, list(families))
+        table = results.table(self.measure.name, list(families))
         # An order with two labels counts in one family.
         first = {int(o): family for family, own in reversed(families.items()) for o in own}
-        family_of = np.array([first.get(order, "") for order in evidence.place.values()])
+        family_of = np.array([first.get(order, "") for order in results.place.values()])
         large = [family for family, orders in families.items() if len(orders) >= 3]
-        by_id = evidence.labelled_orders.groupby("order_id", sort=False)[evidence.scores].first()
-        for column in evidence.scores:
-            scores = by_id[column].reindex(list(evidence.place)).to_numpy(float)
+        by_id = results.labelled_orders.groupby("order_id", sort=False)[results.scores].first()
+        for column in results.scores:
+            scores = by_id[column].reindex(list(results.place)).to_numpy(float)
             for method, every in table.items():
                 runs = every.where(~np.isnan(scores[every.order]))
                 if not len(runs.order):
@@ -199,27 +240,35 @@ class Analysis:
                     parts = {name: (x[own == name], y[own == name]) for name in large}
                     groups[WITHIN] = list(parts.values())
                     groups |= {name: [part] for name, part in parts.items()}
-                links = _known({name: st.rank_correlation(part) for name, part in groups.items()})
+                links = _known({name: rank_correlation(part) for name, part in groups.items()})
                 if ALL in links:
                     found[method, column.removeprefix(SCORE)] = links
         return found
 
 
-def supported(analyses: Sequence[Analysis]) -> list[set[Pair]]:
-    """For each analysis, the gains that hold after Holm's correction over those of all.
+def analyse(gathered: Sequence[ResultSet], baselines: Sequence[str] = ()) -> list[Analysis]:
+    """A stress test's baseline is the default. Holm's correction is over the gains of all.
 
     Without a baseline, the gains are the best method's over the others. It was picked on the same
     runs, so the only claim to take from them is that it is ahead of them all.
     """
-    claims: dict[tuple[int, frozenset[str]], Estimate] = {}
-    compared = [own.gains if own.baselines else own.leads for own in analyses]
-    for number, gains in enumerate(compared):
-        claims |= {(number, frozenset(pair)): found.mean for pair, found in gains.items()}
-    shown = shown_together(claims)
-    return [
-        {pair for pair in gains if (number, frozenset(pair)) in shown}
-        for number, gains in enumerate(compared)
-    ]
+    methods = {m.casefold(): str(m) for own in gathered for m in own.rows["method"].unique()}
+    stressed = [found.baseline for own in gathered for found in own.confirmed if found.baseline]
+    for name in (baselines := baselines or stressed):
+        if name.casefold() not in methods:
+            raise unknown("baseline method", name, methods.values())
+    baselines = list(dict.fromkeys(methods[name.casefold()] for name in baselines))
+    analyses = [Analysis(results, baselines) for results in gathered]
+    claims: dict[tuple[Analysis, frozenset[str]], Mean] = {
+        (own, frozenset(pair)): found.parts
+        for own in analyses
+        for pair, found in own.compared.items()
+        if found.parts
+    }
+    shown = dict(zip(claims, holm(list(claims.values())), strict=True)) if claims else {}
+    for own in analyses:
+        own.held = {pair for pair in own.compared if shown.get((own, frozenset(pair)))}
+    return analyses
 
 
 def _known(values: dict[Key, Value | None]) -> dict[Key, Value]:

@@ -1,53 +1,70 @@
-"""Intervals for runs in which orders and seeds are crossed random effects.
+"""The intervals that every claim rests on: Student's and Welch's, over runs and over test images.
 
-A run is  mean + (its order's effect) + (its seed's luck, the same on every order) + noise.
-Values have a column for each study, so that a simulation checks this very code on thousands
-of studies at once. A report has one column.
+The arrays of `Mean` have a column for each study, so that a simulation checks this very code on
+thousands of studies at once. A report has one column.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
+from ..learners.outcome import UNSEEN, Predictions
+from ..measures import MEASURES
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+Shares = Mapping[object, Floats]  # by class: what each test image adds to a run's measure
 
 ALPHA = 0.05
-_TINY = 1e-9
+DECIMALS = 9  # values that agree this far are equal; the rest is round-off from averaging
+# In points. Runs this close are identical, and an interval over them would measure round-off.
+IDENTICAL = 0.05
+TIED = 0.005  # two accuracies that print the same
 
 
 @dataclass(frozen=True)
-class Runs:
-    """One method's runs: no two have the same order and seed, which are numbers from 0."""
+class Interval:
+    """A mean, and its interval's ends where it has one."""
 
-    order: Ints
-    seed: Ints
-    values: Floats  # (runs, studies)
-
-    def where(self, kept: NDArray[np.bool_] | Ints) -> Self:
-        return type(self)(self.order[kept], self.seed[kept], self.values[kept])
-
-    def on(self, orders: Ints) -> Self:
-        return self.where(np.isin(self.order, orders))
-
-    @cached_property
-    def orders(self) -> Ints:
-        return np.unique(self.order)
-
-    @cached_property
-    def order_means(self) -> Floats:
-        """A row for each of `orders`, with its seeds averaged."""
-        return _means(_compact(self.order), self.values)
+    mean: float
+    low: float | None = None
+    high: float | None = None
 
     @property
-    def shares_seed(self) -> NDArray[np.bool_]:
-        """For each run, whether its seed also ran another order."""
-        return np.bincount(self.seed)[self.seed] > 1
+    def ends(self) -> tuple[float, float] | None:
+        return None if self.low is None or self.high is None else (self.low, self.high)
+
+    @property
+    def sign(self) -> int | None:
+        """1 or -1 if the interval excludes zero, else 0. None without an interval."""
+        return None if self.ends is None else (self.ends[0] > 0) - (self.ends[1] < 0)
+
+    def within(self, bounds: tuple[float, float]) -> Self:
+        """Without the values that the quantity cannot take."""
+        if self.ends is None:
+            return self
+        low, high = np.clip(self.ends, *bounds).tolist()
+        return replace(self, low=low, high=high)
+
+
+def all_equal(values: Sequence[float]) -> bool:
+    return round(max(values) - min(values), DECIMALS) == 0
+
+
+def are_identical(values: Floats | Sequence[float]) -> bool:
+    return len(values) > 1 and bool(np.ptp(values) < IDENTICAL)
+
+
+def ignores_seed(orders: Iterable[Floats | Sequence[float]]) -> bool:
+    """Whether orders were run with several seeds, and each gave one result every time."""
+    repeated = [values for values in orders if len(values) > 1]
+    return bool(repeated) and all(map(are_identical, repeated))
 
 
 @dataclass(frozen=True)
@@ -55,8 +72,7 @@ class Variance:
     value: Floats
     freedom: float | Floats
 
-    def reach(self, alpha: float | Floats) -> Floats:
-        """The squared half-width of Student's interval."""
+    def squared_half_width(self, alpha: float | Floats) -> Floats:
         return np.asarray(stdtrit(self.freedom, 1 - alpha / 2) ** 2 * self.value)
 
 
@@ -67,8 +83,8 @@ class Mean:
     value: Floats
     sampling: Variance  # as if the order means were independent
     # What shared seeds add: the variance between the seeds, and the part of it that is noise.
-    luck: tuple[tuple[Variance, Variance], ...] = ()
-    these_seeds_only: bool = False  # seeds are shared, and too few to measure their luck
+    seed_effects: tuple[tuple[Variance, Variance], ...] = ()
+    these_seeds_only: bool = False  # seeds are shared, and too few to measure their effect
 
     def half_width(self, alpha: float | Floats = ALPHA) -> Floats:
         """√(h²(orders) + h²(seeds) - h²(noise)), where each h is a Student half-width.
@@ -76,44 +92,12 @@ class Mean:
         The variance is that of a mixed model. Each part has its own t (Banerjee, 1961), since
         Satterthwaite's single t claims too much from two or three seeds that happen to agree.
         """
-        reach = self.sampling.reach(alpha)
-        for seeds, noise in self.luck:
-            floor = noise.reach(alpha)
-            reach = np.maximum(floor, reach + np.maximum(0, seeds.reach(alpha) - floor))
-        return np.sqrt(reach)
-
-
-def over_orders(runs: Runs) -> Mean:
-    """The mean of the order means, for new orders and new seeds. Needs two orders."""
-    return _with_luck(runs.order_means, [(runs, _overlap(runs))])
-
-
-def paired(first: Runs, second: Runs) -> Runs:
-    """First minus second, on each order and seed that both ran."""
-    width = 1 + max(first.seed.max(initial=0), second.seed.max(initial=0))
-    cells = [runs.order * width + runs.seed for runs in (first, second)]
-    _, ours, theirs = np.intersect1d(cells[0], cells[1], assume_unique=True, return_indices=True)
-    return Runs(first.order[ours], first.seed[ours], first.values[ours] - second.values[theirs])
-
-
-def unpaired_gain(first: Runs, second: Runs) -> Mean:
-    """First minus second on the same orders, where each has seeds, and luck, of its own."""
-    differences = first.order_means - second.order_means
-    return _with_luck(differences, [(runs, _overlap(runs)) for runs in (first, second)])
-
-
-def between_families(first: Runs, second: Runs) -> Mean:
-    """Welch's comparison of two samples of orders. Luck cancels where they have the same seeds."""
-    mean = welch(first.order_means, second.order_means)
-    both = Runs(
-        np.r_[first.order, second.order + first.order.max() + 1],
-        np.r_[first.seed, second.seed],
-        np.r_[first.values, second.values],
-    )
-    width = int(both.seed.max()) + 1
-    ours, theirs = (np.bincount(r.seed, _weights(r), width) for r in (first, second))
-    uncancelled = _overlap(first) + _overlap(second) - 2 * float(ours @ theirs)
-    return Mean(mean.value, mean.sampling, *_luck([(both, uncancelled)]))
+        square = self.sampling.squared_half_width(alpha)
+        for seeds, noise in self.seed_effects:
+            floor = noise.squared_half_width(alpha)
+            added = np.maximum(0, seeds.squared_half_width(alpha) - floor)
+            square = np.maximum(floor, square + added)
+        return np.sqrt(square)
 
 
 def student(values: Floats) -> Mean:
@@ -151,80 +135,80 @@ def holm(means: Sequence[Mean]) -> NDArray[np.bool_]:
 
 
 @dataclass(frozen=True)
-class Anova:
-    """Sums of squares of the additive model, each effect after the other (Henderson's third)."""
+class Sample:
+    """The values of independent runs: on one order, or each on a shuffle."""
 
-    orders: Floats
-    order_freedom: int
-    order_weight: float  # E[orders] = order_freedom var(noise) + order_weight var(order)
-    seeds: Floats
-    seed_weights: Floats  # E[seeds] = Σ (var(noise) + weight var(luck))
-    noise: Floats
-    noise_freedom: int
+    values: Sequence[float]
+    # Of each run that kept its predictions, with the weight that it has in the mean of `values`.
+    images: Sequence[tuple[float, Shares]] = ()
 
 
-def anova(runs: Runs) -> Anova:
-    order, seed, values = _compact(runs.order), _compact(runs.seed), runs.values
-    counts = np.zeros((order.max() + 1, seed.max() + 1))
-    np.add.at(counts, (order, seed), 1)
-    by_order, by_seed = counts.sum(axis=1), counts.sum(axis=0)
-    weights, contrasts = np.linalg.eigh(np.diag(by_seed) - counts.T @ (counts / by_order[:, None]))
-    weights, contrasts = weights[weights > _TINY], contrasts[:, weights > _TINY]
-    inside = values - _means(order, values)[order]
-    totals = _means(seed, inside) * by_seed[:, None]
-    seeds = ((contrasts.T @ totals) ** 2 / weights[:, None]).sum(axis=0)
-    noise = np.maximum(0, (inside**2).sum(axis=0) - seeds)
-    return Anova(
-        orders=np.maximum(0, ((values - _means(seed, values)[seed]) ** 2).sum(axis=0) - noise),
-        order_freedom=len(by_order) + len(weights) - len(by_seed),
-        order_weight=len(values) - float((counts**2 / by_seed).sum()),
-        seeds=seeds,
-        seed_weights=weights,
-        noise=noise,
-        noise_freedom=len(values) - len(by_order) - len(weights),
-    )
+def mean_interval(sample: Sample, level: float) -> Interval:
+    """Over the runs (Student's), and over the test images where runs kept their predictions."""
+    halves = _over_runs([sample], level), _over_images(sample.images, level)
+    return _around(fmean(sample.values), *halves)
 
 
-def _with_luck(per_order: Floats, shared: list[tuple[Runs, float]]) -> Mean:
-    mean = student(per_order)
-    return Mean(mean.value, mean.sampling, *_luck(shared))
+def difference_interval(first: Sample, second: Sample, level: float, more: float = 0) -> Interval:
+    """The same for mean(first) - mean(second), with Welch's interval and paired images.
+
+    `more` is the half-width of any other source of error.
+    """
+    images = [*first.images, *((-weight, shares) for weight, shares in second.images)]
+    halves = _over_runs([first, second], level), _over_images(images, level), more
+    return _around(fmean(first.values) - fmean(second.values), *halves)
 
 
-def _luck(shared: list[tuple[Runs, float]]) -> tuple[tuple[tuple[Variance, Variance], ...], bool]:
-    """The terms for `share` times the variance of each table's luck; and whether one is unknown."""
-    terms, unknown = [], False
-    for runs, share in shared:
-        if share < _TINY:
-            continue
-        fit = anova(runs.where(runs.shares_seed))
-        if not fit.noise_freedom:
-            unknown = True
-            continue
-        weights, scale = fit.seed_weights, share / fit.seed_weights.sum()
-        # A seed that ran few of the orders counts for less than a degree of freedom.
-        seeds = Variance(scale * fit.seeds, float(weights.sum() ** 2 / (weights**2).sum()))
-        noise = Variance(scale * len(weights) * fit.noise / fit.noise_freedom, fit.noise_freedom)
-        terms.append((seeds, noise))
-    return tuple(terms), unknown
+def image_shares(predictions: Predictions, measure: str) -> Shares:
+    """In points. Runs that have other numbers of a class's images get other keys for it."""
+    right, seen = predictions.predicted == predictions.labels, predictions.predicted != UNSEEN
+    if MEASURES[measure].is_accuracy:
+        each = 100 * right / seen.sum(axis=1, keepdims=True)
+        shares = MEASURES[measure].weights(len(each)) @ each
+    else:
+        shares, arrival, earlier = np.zeros(right.shape[1]), seen.argmax(axis=0), len(right) - 1
+        for phase in range(earlier):
+            own = arrival == phase
+            peak = phase + right[phase:-1, own].sum(axis=1).argmax()
+            lost = right[peak, own].astype(float) - right[-1, own]
+            shares[own] = 100 * lost / own.sum() / earlier
+    return {
+        (predictions.classes[label], count): shares[predictions.labels == label]
+        for label, count in zip(*np.unique(predictions.labels, return_counts=True), strict=True)
+    }
 
 
-def _overlap(runs: Runs) -> float:
-    """The share of var(luck) that two order means have in common: 1/m for the same m seeds."""
-    weights, orders = _weights(runs), len(runs.orders)
-    across = (np.bincount(runs.seed, weights) ** 2).sum() - (weights**2).sum()
-    return float(across) * orders / (orders - 1)
+def _over_runs(samples: Sequence[Sample], level: float) -> float:
+    noisy = [np.array(sample.values)[:, None] for sample in samples if not all_equal(sample.values)]
+    if not noisy:
+        return 0
+    estimate = welch(*noisy) if len(noisy) > 1 else student(noisy[0])
+    return float(estimate.half_width(1 - level)[0])
 
 
-def _weights(runs: Runs) -> Floats:
-    """Each run's weight in the mean of the order means."""
-    return 1 / (np.bincount(runs.order)[runs.order] * len(runs.orders))
+def _over_images(runs: Sequence[tuple[float, Shares]], level: float) -> float:
+    """Student's half-width for a weighted sum of runs, whose images are drawn class by class.
+
+    A few images often agree by chance, and then show no variance. So one more image of the
+    greatest weight is taken to have gone the other way, and a lone image's square stands in.
+    """
+    if not runs:
+        return 0
+    summed: dict[object, Floats] = {}
+    for weight, shares in runs:
+        for name, own in shares.items():
+            summed[name] = summed.get(name, 0) + weight * own
+    heaviest = max(np.abs(own).max() for _, shares in runs for own in shares.values())
+    variance = sum(len(x) * x.var(ddof=1) if len(x) > 1 else x @ x for x in summed.values())
+    freedom = sum(max(1, len(own) - 1) for own in summed.values())
+    return student_t(freedom, level) * math.sqrt(variance + heaviest**2)
 
 
-def _compact(codes: Ints) -> Ints:
-    return np.unique(codes, return_inverse=True)[1]
+def student_t(freedom: int, level: float) -> float:
+    return float(stdtrit(freedom, (1 + level) / 2))
 
 
-def _means(groups: Ints, values: Floats) -> Floats:
-    counts = np.bincount(groups)
-    sums = np.add.reduceat(values[np.argsort(groups, kind="stable")], np.cumsum(counts) - counts)
-    return np.asarray(sums / counts[:, None])
+def _around(centre: float, *halves: float) -> Interval:
+    half = math.hypot(*halves)
+    mean, low, high = (round(centre + step, DECIMALS) + 0.0 for step in (0, -half, half))
+    return Interval(mean=mean, low=low, high=high)

@@ -8,14 +8,11 @@ from pydantic import BaseModel, ConfigDict
 from ..files import header, read_model, write_json
 from ..hashing import file_sha256
 from ..learners.outcome import PREDICTIONS
+from .verdict import Confirmed
 
 RECORD = "study.json"
 RESULTS = "results.csv"
 STRESS_RECORD = "stress.json"
-
-Measure = Literal["final_accuracy", "average_accuracy"]
-Verdict = Literal["matters", "reversed", "not-shown", "identical"]
-Over = Literal["seeds", "test images", "seeds and test images", "shuffles"]
 
 
 class Published(BaseModel):
@@ -25,7 +22,7 @@ class Published(BaseModel):
 
     source: str
     note: str = ""
-    measure: Measure = "final_accuracy"
+    measure: Literal["final_accuracy", "average_accuracy"] = "final_accuracy"
     # A value, or a value and its standard deviation.
     accuracy: dict[str, dict[str, dict[str, float | tuple[float, float]]]] = {}
     scores: dict[str, dict[str, dict[str, float]]] = {}
@@ -56,70 +53,6 @@ class RunEntry(BaseModel):
         return self.protocol, self.method, self.order, str(self.seed)
 
 
-class Interval(BaseModel):
-    mean: float
-    low: float | None = None
-    high: float | None = None
-
-    def within(self, limit: tuple[float, float]) -> Self:
-        """Without the values that the quantity cannot take."""
-        if self.low is None or self.high is None:
-            return self
-        low, high = max(limit[0], self.low), min(limit[1], self.high)
-        return self.model_copy(update={"low": low, "high": high})
-
-
-class Lowest(BaseModel):
-    """What did worst in a confirmation, where that was not the search's worst order."""
-
-    family: str  # best, random or given
-    label: str
-    value: Interval
-    level: float  # raised, since it was picked
-
-
-class Computed(BaseModel):
-    """Shuffles whose values on the test split were computed, and so are no rows of results.csv."""
-
-    count: int
-    mean: float
-    lowest: float
-    highest: float
-
-
-class Confirmed(BaseModel):
-    """What a stress test confirmed for one learner, in its measure or its gain over a baseline."""
-
-    method: str
-    baseline: str | None = None
-    measure: str
-    verdict: Verdict | None  # None where it is withheld
-    worst: Interval | None
-    best: Interval | None
-    spread: Interval | None
-    worst_order_id: str
-    best_order_id: str
-    search_runs: int
-    searched_on: Literal["train", "val", "test"] = "val"
-    level: float = 0.95  # of its intervals; a later look at the same question has a higher one
-    over: Over | None = "seeds"  # what the spread's interval is over; None where it has none
-    exact: bool = False  # the learner has no randomness
-    lowest: Lowest | None = None  # only where the search failed
-    computed: Computed | None = None
-    outdated: bool = False  # its verdict was given by a rule that we no longer trust
-
-    def withdraw_if_unsound(self, has_predictions: bool) -> None:
-        """A record without `over` was judged on seeds alone, even where they changed nothing."""
-        if "over" in self.model_fields_set or self.verdict in (None, "identical"):
-            return
-        spread = self.spread
-        # Runs that are identical (within 0.05) give no half-width above 0.025 / (1 - level).
-        moved = spread and (spread.mean - (spread.low or 0)) * (1 - self.level) > 0.025
-        if self.verdict != "matters" or self.exact or has_predictions or not moved:
-            self.verdict = self.worst = self.best = self.spread = None
-            self.outdated = True
-
-
 class Record(BaseModel):
     """Paths are relative to the study's folder, so the folder can move."""
 
@@ -136,6 +69,7 @@ class Record(BaseModel):
     titles: dict[str, str] = {}
     published: Published | None = None
     confirmed: list[Confirmed] | None = None  # only in a stress test's folder
+    failed_searches: dict[str, str] = {}  # why, by the learner's label
     # The last two versions of results.csv that we wrote; anything else holds someone's edits.
     results_sha256: list[str] = []
 

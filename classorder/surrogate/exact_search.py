@@ -20,7 +20,7 @@ from ..orders.objectives import Floats, Ints
 from ..orders.order import Order
 from ..orders.phases import cut
 from ..progress import progress_bar
-from ..results.verdicts import all_equal
+from ..results.intervals import all_equal
 from .question import Extremes, Question
 from .rivals import PhaseLoss, Rivals, anneal, losses
 

@@ -52,7 +52,7 @@ def test_a_few_copies_are_stored_with_the_run_and_stated(write_study, kind):
 
 
 def test_a_stress_test_of_a_closed_form_learner_states_them(workspace, monkeypatch):
-    monkeypatch.setattr("classorder.report.stress_page.Picture", lambda *_: None)
+    monkeypatch.setattr("classorder.report.drawing.Picture.file", lambda *_: b"")
     stress_test(dataset=noise("features", 3), method="ncm", per_phase=2)
     assert "20 test samples, 3 (15.00%)" in Path("stress/report.html").read_text(encoding="utf-8")
 

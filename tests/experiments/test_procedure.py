@@ -20,7 +20,8 @@ from classorder.learners.learner import Learner
 from classorder.learners.outcome import Outcome
 from classorder.measures import forgetting
 from classorder.orders.phases import cut
-from classorder.results.verdicts import Sample, difference_interval, level_of
+from classorder.results.intervals import Sample, difference_interval
+from classorder.results.verdict import level_of
 from classorder.surrogate.interface import FittedSurrogate
 from classorder.surrogate.question import Question
 

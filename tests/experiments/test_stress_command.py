@@ -42,7 +42,7 @@ def project(workspace):
 @pytest.fixture
 def no_figure(monkeypatch):
     """Drawing it takes longer than a whole test."""
-    monkeypatch.setattr("classorder.report.stress_page.Picture", lambda *_: None)
+    monkeypatch.setattr("classorder.report.drawing.Picture.file", lambda *_: b"")
 
 
 def test_a_command_is_searched_confirmed_reported_and_predicted(project, classorder):

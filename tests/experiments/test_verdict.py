@@ -13,7 +13,7 @@ from scipy import stats
 
 from classorder import plot, stress_test, write_report
 from classorder.learners.outcome import Outcome, Predictions
-from classorder.results.plans import image_shares
+from classorder.results.intervals import image_shares
 
 STORED = Path(__file__).parents[1] / "fixtures" / "stress-v1"
 # Its accuracy is a formula of `ease` (from -2 to 2, by its first two classes), `luck` (of the
@@ -31,9 +31,7 @@ json.dump({"accuracy": [eval(formula)] * 2}, open(out, "w"))
 
 @pytest.fixture(autouse=True)
 def project(workspace, monkeypatch):
-    monkeypatch.setattr("classorder.report.stress_page.Picture", lambda *_: None)
-    monkeypatch.setattr("classorder.report.stress_page.insight_into", lambda *_: None)
-    monkeypatch.setattr("classorder.report.page.encoded", lambda *_: b"")
+    monkeypatch.setattr("classorder.report.drawing.Picture.file", lambda *_: b"")
     Path("learner.py").write_text(SCRIPT)
     Path("classes.txt").write_text("a\nb\nc\nd")
 
@@ -70,7 +68,8 @@ def claims_that_it_matters(text):
 
 @pytest.mark.parametrize(("images", "baseline"), [(2, None), (30, "ridge")])
 def test_on_pure_noise_a_closed_form_learner_seldom_matters_or_gains(monkeypatch, images, baseline):
-    monkeypatch.setattr("classorder.report.stress_page.write_stress_report", lambda *_: None)
+    monkeypatch.setattr("classorder.report.write.write_chapters", lambda *_: [])
+    monkeypatch.setattr("classorder.experiments.stress.stored_finding._insight", lambda *_: None)
     found = [on_noise(seed, images, method="ncm", baseline=baseline) for seed in range(8)]
     assert sum(one["verdict"] == "matters" for one in found) <= 1
     assert sum(one.get("gain_left", False) for one in found) <= 1
@@ -93,11 +92,13 @@ def test_the_page_and_the_paper_say_what_the_interval_does():
 @pytest.mark.parametrize(
     ("method", "settings"), [("ranpac", {"width": 100}), ("replay", {"epochs": 1, "memory": 60})]
 )
-def test_a_learner_with_seeds_and_predictions_has_the_luck_of_both(method, settings):
+def test_a_learner_with_seeds_and_predictions_has_an_interval_over_both(method, settings):
     spread = on_noise(0, 10, method=method, settings=settings, runs=1)["spread"]
     for folder in Path("s0/runs").iterdir():
         shares = image_shares(Predictions.find(folder), "average_accuracy")
-        assert shares.sum() == pytest.approx(Outcome.load(folder).average_accuracy)
+        assert sum(map(sum, shares.values())) == pytest.approx(
+            Outcome.load(folder).average_accuracy
+        )
     values = pd.read_csv("s0/results.csv").groupby("family")["average_accuracy"].apply(list)
     seeds = stats.ttest_ind(values["best"], values["worst"], equal_var=False).confidence_interval()
     assert spread["low"] < seeds.low - 1 and spread["high"] > seeds.high + 1

@@ -31,7 +31,7 @@ MEASURED = ["method", "order_id", "seed", "final_accuracy", "average_accuracy", 
 def project(workspace, monkeypatch):
     shutil.copy(planted_script.__file__, "learner.py")
     Path("classes.txt").write_text("\n".join(planted_script.CLASSES))
-    monkeypatch.setattr("classorder.report.stress_page.Picture", lambda *_: None)
+    monkeypatch.setattr("classorder.report.drawing.Picture.file", lambda *_: b"")
 
 
 def calls():

@@ -200,7 +200,7 @@ def test_stress_labels_an_interval_over_images_around_its_spread(workspace, clas
     line = "stress --dataset many.npz --per-phase 2 --method ridge --measure forgetting --json"
     found = json.loads(classorder(*line.split(), *baseline).stdout)
     page = (workspace / "stress" / "report.html").read_text()
-    low, high = map(float, re.search(r"test images.*? (\d+\.\d) to (\d+\.\d)", page).groups())
+    low, high = map(float, re.search(r"test images.*? \+([\d.]+) to \+(\d+\.\d+)", page).groups())
     assert 0 < low < found["spread"]["mean"] < high < low + 6
     assert found["spread_over_images"] == pytest.approx({"low": low, "high": high}, abs=0.05)
 

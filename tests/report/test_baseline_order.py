@@ -9,7 +9,7 @@ from scipy import stats
 from classorder import InputError, Order, write_report
 from classorder.learners.outcome import UNSEEN, Outcome, Predictions
 from classorder.measures import forgetting
-from classorder.results.plans import image_shares
+from classorder.results.intervals import image_shares
 from classorder.results.record import OrderEntry, Record, RunEntry
 
 CLASSES = ("ant", "bee", "cat", "dog", "eel", "fox")
@@ -66,7 +66,8 @@ def difference(classorder, source, *options):
 @pytest.mark.parametrize("measure", ["final_accuracy", "average_accuracy", "forgetting"])
 def test_the_images_shares_add_up_to_the_measure(measure):
     outcome, predictions = nearest_mean_run(PLANS["ours"])
-    assert image_shares(predictions, measure).sum() == pytest.approx(getattr(outcome, measure))
+    shares = image_shares(predictions, measure)
+    assert sum(map(sum, shares.values())) == pytest.approx(getattr(outcome, measure))
 
 
 def test_one_run_an_order_gets_a_paired_bootstrap_over_test_images(plans, classorder):

@@ -11,8 +11,10 @@ import pandas as pd
 import pytest
 
 from classorder import InputError, Order, write_report
-from classorder.report.wording import ends
-from classorder.results.record import Confirmed, Interval, OrderEntry, Record, RunEntry
+from classorder.report.markup import ends
+from classorder.results.intervals import Interval
+from classorder.results.record import OrderEntry, Record, RunEntry
+from classorder.results.verdict import Confirmed
 
 V1 = Path(__file__).parents[1] / "fixtures" / "v1" / "study"
 SHUFFLES = [f"random-{k}" for k in range(6)]
@@ -200,7 +202,7 @@ def test_a_stress_tests_paper_has_its_shuffles_and_its_confirmed_worst(stress_fo
     assert "2 phases of 2 classes with 3 random class orders and a new seed for each" in text
     assert "obey given constraints" in text
     assert r"55.00\% over the drawn orders (from 54.00 to 56.00)" in text
-    assert r"40.50, 95\% interval 38.25 to 42.75" in text
+    assert r"40.50\%, 95\% interval 38.25 to 42.75" in text
     assert "\\textbf{best.}\n\\textbf{(1)}~c; d.\n\\textbf{(2)}~a; b." in orders
 
 
@@ -230,7 +232,7 @@ def test_outdated_and_kept_runs_are_flagged_and_never_averaged_with_new_ones(wor
 
 @pytest.mark.parametrize(("methods", "datasets"), [(40, 1), (3, 7)])
 def test_the_paragraph_stays_under_200_words(workspace, monkeypatch, methods, datasets):
-    monkeypatch.setattr("classorder.report.page.encoded", lambda *_: b"")
+    monkeypatch.setattr("classorder.report.drawing.Picture.file", lambda *_: b"")
     one = runs({f"a long name for method {k}": 50 + k for k in range(methods)}, SHUFFLES[:3])
     pd.concat(one.assign(dataset=k) for k in range(datasets)).to_csv("r.csv", index=False)
     write_report("r.csv", baseline="a long name for method 0", out="r.md", paper="paper")

@@ -16,8 +16,8 @@ import pytest
 
 from classorder import DistanceMatrix, InputError, Order, plot, run_study, write_report
 from classorder.learners.outcome import Outcome
-from classorder.report import order_figures
-from classorder.report.table import Table
+from classorder.report import class_figures
+from classorder.report.markup import Table
 
 V1 = Path(__file__).parents[1] / "fixtures" / "v1" / "study"
 HOSTILE = ["<script>alert(1)</script>", "$x^2_{$", r"\input{a} 5% & #1", "=1+1", "a|b*c", "_猫"]
@@ -262,7 +262,7 @@ def test_plot_overlays_runs_of_any_learner(workspace, classorder):
 
 
 def test_a_large_heat_map_averages_blocks_without_copying_the_matrix(monkeypatch):
-    monkeypatch.setattr(order_figures, "MOST_CELLS", 30)
+    monkeypatch.setattr(class_figures, "MOST_CELLS", 30)
     kind = np.random.default_rng(0).permutation(1200) % 2
     matrix = DistanceMatrix(range(1200), 1.0 + (kind[:, None] != kind) - np.eye(1200))
     tracemalloc.start()

@@ -1,6 +1,7 @@
 """What a study's report and `predict` may claim, whatever the labels, the seeds and the bounds."""
 
 import json
+import re
 import shutil
 import sys
 from itertools import product
@@ -12,7 +13,6 @@ import planted_script
 import pytest
 
 from classorder import InputError, Order, make_order, predict_accuracy, run_study, write_report
-from classorder.results.plans import bootstrap
 
 CLASSES = planted_script.CLASSES
 
@@ -35,7 +35,7 @@ def study(write_study):
 
     def run(orders, kinds=("planted", "blind")):
         rest = ["{ids}", "{sizes}", "{seed}", "{split}", "{result}"]
-        commands = {k: json.dumps([sys.executable, "-S", "learner.py", k, *rest]) for k in kinds}
+        commands = {k: json.dumps([sys.executable, "learner.py", k, *rest]) for k in kinds}
         methods = ", ".join(f'{{ label = "{k}", command = {c} }}' for k, c in commands.items())
         keys = {"dataset": '"classes.txt"', "per_phase": 2, "set": None, "draws": 3}
         return run_study(write_study(methods=f"[{methods}]", orders=f"[{orders}]", **keys))
@@ -106,7 +106,7 @@ def results(values, measure="final_accuracy", orders=("random-0", "random-1", "r
 
 
 @pytest.mark.parametrize(("measure", "most"), [("final_accuracy", 100), ("forgetting", 200)])
-def test_no_interval_passes_what_its_measure_can_be(report, monkeypatch, measure, most):
+def test_no_interval_passes_what_its_measure_can_be(report, measure, most):
     mine = np.array([[99, 10], [100, 98], [20, 97]] * 2)
     orders = [f"{family}-{k}" for family in ("even", "group") for k in range(3)]
     file = results([mine, 105 - mine], measure, orders)
@@ -114,14 +114,7 @@ def test_no_interval_passes_what_its_measure_can_be(report, monkeypatch, measure
     found = [*numbers["gains"], *numbers["even_minus_group"], *numbers["orders"]]
     ends = [own[end] for own in found for end in ("low", "high") if own[end] is not None]
     assert max(map(abs, ends)) == most
-
-    drawn = []
-    monkeypatch.setattr(
-        "classorder.report.write.render", lambda *_, **page: drawn.append(page) or ""
-    )
-    write_report(file)
-    [panel] = drawn[0]["picture"].draw.args[0]
-    assert panel.means["mine"].interval[1] == 100
+    assert re.search(r"mine \| all orders \| 6 \| 70.67 \(.*, 100.00\)", Path("r.md").read_text())
 
 
 def test_a_predicted_forgetting_stays_within_its_bounds(study):
@@ -142,13 +135,6 @@ def test_seeds_that_change_nothing_are_no_replicates(report, jitter):
     assert "< 0.001" not in Path("r.md").read_text()
     text, _ = report(results(10 * values - 450 + rng.normal(0, 0.3, values.shape)))
     assert "order matters" in text and "change nothing" not in text
-
-
-def test_two_test_images_a_class_make_few_false_claims():
-    rng = np.random.default_rng(0)
-    studies = rng.choice([-1.0, 0, 1], (2000, 4, 2), p=[0.25, 0.5, 0.25])
-    ends = np.array([bootstrap(list(classes)) for classes in studies])
-    assert np.mean((ends[:, 0] > 0) | (ends[:, 1] < 0)) <= 0.05
 
 
 @pytest.mark.parametrize(

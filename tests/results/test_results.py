@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 
 from classorder import InputError
-from classorder.results.joining import join_results
-from classorder.results.rows import read_results, write_results
+from classorder.results.reading.results_file import join_results, read_results, write_results
 
 CLEAN = "method,order,seed,final_accuracy\nwa,even-1,0,52.5\nwa,even-1,1,\nmine,icarl,0,61.25\n"
 WIDE = "method,order,Task 1,Task 2,Task 3\na,x,90,70,50\nb,x,90,80,61\n"

@@ -3,15 +3,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from classorder.results import statistics as st
-from classorder.results.estimates import (
-    Estimate,
-    family_difference,
-    gain,
-    mean_over_orders,
-    shown_together,
-)
-from classorder.results.intervals import Runs, anova, over_orders, student
+from classorder.results import order_effect as st
+from classorder.results.intervals import holm, student
+from classorder.results.over_orders import Runs, anova, family_difference, gain, mean_over_orders
 
 
 def runs(orders, first_seed=0):
@@ -33,9 +27,9 @@ def column(values):
 def test_planted_effects_are_recovered():
     rng = np.random.default_rng(0)
     base, mine = crossed(rng, 60, 8, order_sd=2), crossed(rng, 60, 8, order_sd=2) + 3
-    low, high = gain(runs(mine), runs(base)).mean.interval
+    low, high = gain(runs(mine), runs(base)).ends
     assert 0 < low < 3 < high
-    spread = st.spread(runs(base))
+    spread = st.order_effect(runs(base))
     assert spread.matters
     assert spread.from_seed == pytest.approx(1, rel=0.1)
     assert spread.from_order == pytest.approx(2, rel=0.2)
@@ -64,8 +58,8 @@ GAINS = [
 def test_the_crossed_interval_is_a_mixed_models_and_a_little_wider(
     missing, value, error, interval, tolerance
 ):
-    mean = over_orders(runs(GAINS).where(np.delete(np.arange(40), missing)))
-    ((seeds, noise),) = mean.luck
+    mean = mean_over_orders(runs(GAINS).where(np.delete(np.arange(40), missing))).parts
+    ((seeds, noise),) = mean.seed_effects
     assert mean.value == pytest.approx(value, rel=tolerance)
     variance = mean.sampling.value + seeds.value - noise.value
     assert np.sqrt(variance) == pytest.approx(error, rel=tolerance)
@@ -82,22 +76,22 @@ def test_sums_of_squares_with_missing_runs_are_those_of_statsmodels():
     theirs = anova_lm(formula.ols("y ~ C(o) + C(s)", frame).fit(), typ=2)
     fit = anova(own)
     assert np.r_[fit.orders, fit.seeds, fit.noise] == pytest.approx(theirs["sum_sq"].to_numpy())
-    assert st.spread(own).p_value == pytest.approx(theirs["PR(>F)"].iloc[0])
+    assert st.order_effect(own).p_value == pytest.approx(theirs["PR(>F)"].iloc[0])
 
 
 def test_one_lucky_seed_is_no_gain():
     rng = np.random.default_rng(1)
     base, mine = crossed(rng, 20, 3), crossed(rng, 20, 3) + np.array([0, 0, 6])
     assert stats.ttest_rel(mine.mean(axis=1), base.mean(axis=1)).pvalue < 1e-6
-    assert gain(runs(mine), runs(base)).mean.sign == 0
-    assert gain(runs(mine, first_seed=3), runs(base)).mean.sign == 0
+    assert gain(runs(mine), runs(base)).sign == 0
+    assert gain(runs(mine, first_seed=3), runs(base)).sign == 0
 
 
 def test_luck_that_both_methods_share_cancels_even_with_runs_missing():
     rng, luck = np.random.default_rng(2), np.array([0, 30, -20, 10, 5])
     base, mine = crossed(rng, 8, 5) + luck, crossed(rng, 8, 5) + luck + 3
     mine[:6, 1] = np.nan
-    low, high = gain(runs(mine), runs(base)).mean.interval
+    low, high = gain(runs(mine), runs(base)).ends
     assert 1.5 < low < 3 < high < 4.5
 
 
@@ -105,17 +99,17 @@ def test_with_one_seed_the_interval_is_students_and_holds_for_that_seed():
     found = gain(runs([[53], [55], [50]]), runs([[50], [51], [51]]))
     assert (found.per_order.tolist(), found.wins, found.lowest_orders) == ([3, 4, -1], 2, [2])
     expected = stats.ttest_1samp([3, 4, -1], 0).confidence_interval()
-    assert found.mean.interval == pytest.approx(expected)
-    assert found.mean.these_seeds_only
+    assert found.ends == pytest.approx(expected)
+    assert found.these_seeds_only
     own_seeds = mean_over_orders(Runs(np.arange(3), np.arange(3), column([3, 4, -1])))
-    assert own_seeds.interval == pytest.approx(expected)
+    assert own_seeds.ends == pytest.approx(expected)
     assert not own_seeds.these_seeds_only
 
 
 def test_one_or_two_orders_give_no_interval_however_many_seeds():
-    one = gain(runs([[60, 61, 62]]), runs([[50, 50, 51]])).mean
-    assert (one.count, one.interval, one.sign) == (1, None, None)
-    two = gain(runs([[60], [63]]), runs([[50], [51]])).mean
+    one = gain(runs([[60, 61, 62]]), runs([[50, 50, 51]]))
+    assert (one.count, one.ends, one.sign) == (1, None, None)
+    two = gain(runs([[60], [63]]), runs([[50], [51]]))
     assert (two.count, two.sign) == (2, None)
 
 
@@ -126,26 +120,24 @@ def test_even_and_group_are_independent_samples_in_any_arrangement():
     welch = stats.ttest_ind(even.mean(axis=1), group.mean(axis=1), equal_var=False)
     for arranged in (group, group[::-1], rng.permutation(group)):
         found = family_difference(runs(even), runs(arranged))
-        assert found.interval == pytest.approx(welch.confidence_interval())
+        assert found.ends == pytest.approx(welch.confidence_interval())
 
 
 def test_holm_steps_down_and_stops_at_the_first_failure():
     def with_p(p_value):
         values = column(np.arange(10) - 4.5)
         shift = stats.t.isf(p_value / 2, 9) * stats.sem(values[:, 0])
-        return Estimate.of(student(values + shift), 10)
+        return student(values + shift)
 
-    p_values = {"a": 0.012, "b": 0.016, "c": 0.026, "d": 0.04}
-    assert shown_together({name: with_p(p) for name, p in p_values.items()}) == {"a", "b"}
-    p_values["c"] = 0.024
-    assert shown_together({name: with_p(p) for name, p in p_values.items()}) == set("abcd")
+    assert holm(list(map(with_p, [0.012, 0.016, 0.026, 0.04]))).ravel().tolist() == [1, 1, 0, 0]
+    assert holm(list(map(with_p, [0.012, 0.016, 0.024, 0.04]))).all()
 
 
 def test_a_link_that_is_only_between_families_is_not_within_them():
     rng = np.random.default_rng(4)
     families = [tuple(rng.normal(shift, 1, (2, 15, 1))) for shift in (0, 10)]
     pooled = tuple(np.concatenate(side) for side in zip(*families, strict=True))
-    assert st.rank_correlation([pooled]).value == pytest.approx(stats.spearmanr(*pooled)[0])
+    assert st.rank_correlation([pooled]).mean == pytest.approx(stats.spearmanr(*pooled)[0])
     assert st.rank_correlation([pooled]).sign == 1
     assert st.rank_correlation(families).sign == 0
     assert st.rank_correlation([(x, y - 3 * x) for x, y in families]).sign == -1
@@ -153,8 +145,8 @@ def test_a_link_that_is_only_between_families_is_not_within_them():
 
 def test_a_perfect_ranking_of_few_orders_is_not_certain():
     four, five = column(range(4)), column(range(5))
-    assert st.rank_correlation([(four, four)]).interval is None
-    low, high = st.rank_correlation([(five, five)]).interval
+    assert st.rank_correlation([(four, four)]).ends is None
+    low, high = st.rank_correlation([(five, five)]).ends
     assert low < 0.5
     assert high == pytest.approx(1)
     assert st.rank_correlation([(0 * five, five)]) is None
@@ -163,21 +155,21 @@ def test_a_perfect_ranking_of_few_orders_is_not_certain():
 def test_the_variance_test_is_scipys_where_no_seed_repeats():
     orders = [[50, 52, 51], [55, 54], [49], [53, 50, 52, 51]]
     own = runs(orders)
-    spread = st.spread(Runs(own.order, np.arange(10), own.values))
+    spread = st.order_effect(Runs(own.order, np.arange(10), own.values))
     assert spread.p_value == pytest.approx(stats.f_oneway(*orders).pvalue)
-    assert st.spread(runs([[50], [55], [51]])) is None
-    assert st.spread(runs([[0.1] * 3, [0.1] * 3])) is None
+    assert st.order_effect(runs([[50], [55], [51]])) is None
+    assert st.order_effect(runs([[0.1] * 3, [0.1] * 3])) is None
 
 
 def test_a_lucky_seed_neither_hides_the_orders_nor_passes_for_them():
     orders = np.array([[50, 60.2], [52.1, 62], [54, 64.3], [51.2, 61]])
     assert stats.f_oneway(*orders).pvalue > 0.9
-    spread = st.spread(runs(orders))
+    spread = st.order_effect(runs(orders))
     assert spread.p_value < 0.001
     assert spread.from_order == pytest.approx(orders.mean(axis=1).std(ddof=1), rel=0.01)
     lucky = crossed(np.random.default_rng(5), 8, 4) + np.array([0, 0, 20, 20])
     lucky[:4, 2:] = lucky[4:, :2] = np.nan
-    assert not st.spread(runs(lucky)).matters
+    assert not st.order_effect(runs(lucky)).matters
 
 
 def test_rank_swaps_by_hand():

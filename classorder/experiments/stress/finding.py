@@ -1,20 +1,28 @@
 """What one learner's stress test found. Every figure but a prediction is the confirmation's."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import Any
-
-import numpy as np
 
 from ...learners.outcome import Predictions
 from ...measures import MEASURES
 from ...orders.order import Order
-from ...results import verdicts
-from ...results.plans import image_shares
-from ...results.record import Computed, Confirmed, Interval, Lowest, Over, Verdict
-from ...results.verdicts import DECIMALS, Sample, Shares, all_equal, ignores_seed, is_above_zero
+from ...results.intervals import (
+    DECIMALS,
+    Interval,
+    Sample,
+    Shares,
+    all_equal,
+    are_identical,
+    difference_interval,
+    ignores_seed,
+    image_shares,
+    mean_interval,
+    student_t,
+)
+from ...results.verdict import Lowest, Over, Verdict, level_if_picked, level_of, verdict_of
 from ...surrogate.exact_search import ExactSearch
 from ...surrogate.fitted.explanation import ease_spread
 from ...surrogate.question import Question
@@ -79,7 +87,7 @@ class Finding:
 
     @property
     def level(self) -> float:
-        return verdicts.level_of(self.look or 1)
+        return level_of(self.look or 1)
 
     @property
     def deterministic(self) -> bool:
@@ -89,10 +97,6 @@ class Finding:
         if group is self.shuffles and self.computed:
             return self.computed
         return group.values(self.question.measure)
-
-    def mean(self, group: Group, measure: str) -> float:
-        """Of the group's runs, in any measure."""
-        return fmean(group.values(measure))
 
     @cached_property
     def identical(self) -> bool:
@@ -105,7 +109,7 @@ class Finding:
 
     @cached_property
     def seedless(self) -> bool:
-        """Whether some learner leaves no predictions, and its seeds tell nothing of its luck."""
+        """Whether some learner leaves no predictions, and its seeds change next to nothing."""
         measure, ends = self.question.measure, (self.worst, self.best)
         for side, task in enumerate(self.worst.runs[0].tasks):
             own = [[getattr(run.tasks[side].outcome, measure) for run in g.runs] for g in ends]
@@ -120,7 +124,7 @@ class Finding:
         if not self.look:
             return None
         if self.seedless:
-            return None if self._luck is None else "shuffles"
+            return None if self._margin is None else "shuffles"
         if not all(self._shares.values()):
             return "seeds"
         return "test images" if self.deterministic else "seeds and test images"
@@ -128,7 +132,7 @@ class Finding:
     def interval(self, group: Group, level: float | None = None) -> Interval | None:
         if not self.look:
             return None
-        found = verdicts.mean_interval(self._sample(group), level or self.level)
+        found = mean_interval(self._sample(group), level or self.level)
         if self.seedless:
             return Interval(mean=found.mean)
         return found.within(MEASURES[self.question.measure].bounds(self.question.gain))
@@ -140,9 +144,9 @@ class Finding:
         if self.identical:
             return Interval(mean=0, low=0, high=0)
         first, second = map(self._sample, (group, over)[:: self.question.sign])
-        # Opposite orders can have opposite luck, so theirs adds up.
-        luck = (self._luck or 0) * (1 if over is self.shuffles else 2)
-        found = verdicts.difference_interval(first, second, self.level, luck)
+        # Opposite orders can be off in opposite ways, so their margins add up.
+        margin = (self._margin or 0) * (1 if over is self.shuffles else 2)
+        found = difference_interval(first, second, self.level, margin)
         if self.over is None:
             return Interval(mean=found.mean)
         return found.within(MEASURES[self.question.measure].bounds(1 + self.question.gain))
@@ -152,16 +156,10 @@ class Finding:
         return self.advantage(self.best, self.worst)
 
     @property
-    def spread_over_images(self) -> tuple[float, float] | None:
-        if not (self.deterministic and (spread := self.spread)):
-            return None
-        return None if spread.low is None or spread.high is None else (spread.low, spread.high)
-
-    @property
     def verdict(self) -> Verdict | None:
         if self.spread is None:
             return None
-        return "identical" if self.identical else verdicts.verdict_of(self.spread)
+        return "identical" if self.identical else verdict_of(self.spread)
 
     @cached_property
     def lowest(self) -> Lowest | None:
@@ -170,7 +168,7 @@ class Finding:
             return None
         sign = self.question.sign
         group = min(self.groups, key=lambda one: round(sign * fmean(self.values(one)), DECIMALS))
-        level = verdicts.level_if_picked(self.level, len(self.groups))
+        level = level_if_picked(self.level, len(self.groups))
         if group is self.worst or (value := self.interval(group, level)) is None:
             return None
         return Lowest(family=group.family, label=group.label, value=value, level=level)
@@ -182,37 +180,7 @@ class Finding:
             return None
         gains = [self.interval(group) for group in (self.worst, self.best, *self.given)]
         gains += [self.lowest.value] if self.lowest else []
-        return all(gain and is_above_zero(gain) for gain in gains)
-
-    @property
-    def confirmed(self) -> Confirmed:
-        """All that a report needs of it."""
-        values = self.computed
-        computed = values and Computed(
-            count=len(values), mean=fmean(values), lowest=min(values), highest=max(values)
-        )
-        return Confirmed(
-            method=self.subject.label,
-            baseline=self.subject.baseline_label,
-            measure=self.question.measure,
-            verdict=self.verdict,
-            worst=self.interval(self.worst),
-            best=self.interval(self.best),
-            spread=self.spread,
-            worst_order_id=self.worst.order.id,
-            best_order_id=self.best.order.id,
-            search_runs=len(self.searched.runs),
-            searched_on="train"
-            if not self.searched.runs
-            else "val"
-            if self.subject.has_val
-            else "test",
-            level=self.level,
-            over=self.over,
-            exact=self.deterministic,
-            lowest=self.lowest,
-            computed=computed or None,
-        )
+        return all(gain and gain.sign == 1 for gain in gains)
 
     @cached_property
     def ease(self) -> float | None:
@@ -223,8 +191,11 @@ class Finding:
         return ease and round(ease, DECIMALS)
 
     @cached_property
-    def _luck(self) -> float | None:
-        """Of one order of a seedless learner. None if the search saw the very same numbers."""
+    def _margin(self) -> float | None:
+        """How far chance may move one order of a seedless learner: all that shuffles differ by.
+
+        None if they do not differ, or if the search saw the very same numbers.
+        """
         measure = self.question.measure
         repeated = any(
             ignores_seed([[run.observed.value(measure), group.values(measure)[0]]])
@@ -232,17 +203,16 @@ class Finding:
             for run in self.searched.runs
             if run.trial.order.id == group.order.id
         )
-        if not (self.seedless and self.subject.has_val) or repeated:
+        shuffles = self.values(self.shuffles)
+        if not (self.seedless and self.subject.has_val) or repeated or are_identical(shuffles):
             return None
-        return verdicts.order_luck(self.values(self.shuffles), self.level)
+        return student_t(len(shuffles) - 1, self.level) * stdev(shuffles)
 
     def _sample(self, group: Group) -> Sample:
         """The shuffles that ran stand for the computed ones in what the images add."""
-        weight = (MEASURES[self.question.measure].sign if self.question.gain else 1) / len(
-            group.runs
-        )
+        sign = MEASURES[self.question.measure].sign if self.question.gain else 1
         images = [
-            (side * weight, shares)
+            (side * sign / len(group.runs), shares)
             for run in group.runs
             for side, task in zip((1, -1), run.tasks, strict=False)
             if (shares := self._shares[task.name])
@@ -251,18 +221,10 @@ class Finding:
 
     @cached_property
     def _shares(self) -> dict[str, Shares]:
-        return {task.name: _shares_of(task, self.question.measure) for task in self.tasks}
-
-
-def _shares_of(task: Task, measure: str) -> Shares:
-    """Empty without predictions. Runs with other numbers of a class's images are not paired."""
-    if (found := Predictions.find(task.folder)) is None:
-        return {}
-    shares = image_shares(found, measure)
-    return {
-        (found.classes[label], count): shares[found.labels == label]
-        for label, count in zip(*np.unique(found.labels, return_counts=True), strict=True)
-    }
+        """By task; empty for one that left no predictions."""
+        measure = self.question.measure
+        found = ((task.name, Predictions.find(task.folder)) for task in self.tasks)
+        return {name: image_shares(own, measure) if own else {} for name, own in found}
 
 
 def summary_of(finding: Finding, path: Callable[[Group], str]) -> dict[str, Any]:
@@ -288,7 +250,7 @@ def summary_of(finding: Finding, path: Callable[[Group], str]) -> dict[str, Any]
         order = None if group is finding.shuffles else path(group)
         named = {"label": lowest.label, "order": order, "level": lowest.level}
         summary["search_failed"] = named | _figures(lowest.value)
-    if ends := finding.spread_over_images:
+    if ends := finding.deterministic and finding.spread and finding.spread.ends:
         summary["spread_over_images"] = {"low": ends[0], "high": ends[1]}
     if finding.question.gain:
         summary["gain_left"] = finding.gain_left
@@ -303,4 +265,4 @@ def summary_of(finding: Finding, path: Callable[[Group], str]) -> dict[str, Any]
 
 
 def _figures(interval: Interval | None) -> dict[str, float | None]:
-    return interval.model_dump() if interval else dict.fromkeys(Interval.model_fields)
+    return asdict(interval) if interval else {"mean": None, "low": None, "high": None}

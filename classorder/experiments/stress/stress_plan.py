@@ -18,8 +18,9 @@ from ...measures import find_measure
 from ...orders.order import Order
 from ...orders.phases import PhaseOptions, cut, describe_sizes
 from ...progress import log, quietly
+from ...results.reading.results_file import plain_label
 from ...results.record import STRESS_RECORD
-from ...results.rows import plain_label
+from ...results.verdict import Confirmed
 from ...surrogate.exact_search import exact_search
 from ...surrogate.interface import ExactSurrogate, FittedSurrogate, Surrogate
 from ...surrogate.question import Question
@@ -34,6 +35,7 @@ from .comparison import Comparison, Subject, tasks_of
 from .finding import Finding, Group, summary_of
 from .procedure import Budget, Procedure
 from .rounds import SearchFailed, Seeds
+from .stored_finding import confirmed_of
 from .stress_record import FittedRun, StressRecord, Tested
 
 _OUR_LABELS = re.compile(r"(worst|best|random)(-.*)?", re.IGNORECASE)
@@ -49,6 +51,7 @@ class StressPlan(Plan):
         super().__init__(request, Path(request.out or "stress"))
         self.budget, self.shown_measure = budget, measure
         self.findings: dict[str, Finding] = {}  # by label, as each learner ends
+        self.confirmed: dict[str, Confirmed] = {}  # the same, as the folder stores them
         self.failures: dict[str, str] = {}  # of the learners that have no finding
         study, manifest = self.study, self.matrices.manifest
         check_common_settings(study)
@@ -92,8 +95,13 @@ class StressPlan(Plan):
                     for task in run.tasks:
                         row = Row(task.method, order, run.trial.seed, task)
                         rows[row.method, order.label, row.seed] = row
-        confirmed = [finding.confirmed for finding in self.ended]
-        return Contents(self.matrices.manifest, list(rows.values()), confirmed=confirmed)
+        confirmed = [self.confirmed[finding.subject.label] for finding in self.ended]
+        return Contents(
+            self.matrices.manifest,
+            list(rows.values()),
+            confirmed=confirmed,
+            failed_searches=self.failures,
+        )
 
     def forecast(self) -> list[Row]:
         """Up to its first unfinished round, a search is known. Later ones depend on its results."""
@@ -182,13 +190,15 @@ class StressPlan(Plan):
                             f"gave none in {task.folder}. Write per_class in its result, or choose "
                             "another measure."
                         )
-            finding = self.findings[subject.label] = procedure.finding()
+            finding = procedure.finding()
         except InputError as error:
             is_the_users = len(self.tested) == 1 and not isinstance(error, SearchFailed)
             if is_the_users or isinstance(error, DiskFullError):
                 raise
             self.failures[subject.label] = str(error)
             return
+        self.confirmed[subject.label] = confirmed_of(finding, self.matrices.manifest)
+        self.findings[subject.label] = finding
         if finding.verdict:
             tested.fitted, tested.shuffles = map(_fitted, finding.runs_for_the_model)
         if (distances := finding.searched.distances) is not None:

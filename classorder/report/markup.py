@@ -1,9 +1,17 @@
-"""A table of text cells, written as LaTeX or Markdown. Whatever a cell holds stays text."""
+"""Numbers, lists and tables as text, LaTeX or Markdown. Whatever a name holds stays text."""
 
+import math
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ..results.intervals import Interval
+from ..results.over_orders import Estimate, OverOrders
+from ..results.result_set import ResultSet
+
+NOTHING = "-"
+MOST_NAMED = 4
 LATEX_PACKAGES = "booktabs,graphicx"
 MOST_ROWS = 30  # a float cannot break, and loses the rows that pass the end of its page
 COLUMN_CHARACTERS = 55  # in a table that fits one column of two
@@ -137,3 +145,68 @@ class Table:
 
         rule = "|" + " --- |" * self.names + " ---: |" * (len(self.columns) - self.names)
         return "\n".join([line(self.columns), rule, *map(line, self.rows)])
+
+
+def number(value: float | None, form: str = ".2f") -> str:
+    return NOTHING if value is None or math.isnan(value) else format(value, form)
+
+
+def ends(interval: tuple[float, float], sign: str = "+") -> tuple[str, str]:
+    """With two decimals, or as many more as keep the ends apart, and each from zero."""
+    low, high = interval
+    marks = {low, high, 0}
+    digits = next((k for k in range(2, 5) if len({round(x, k) for x in marks}) == len(marks)), 2)
+    return f"{low:{sign}.{digits}f}", f"{high:{sign}.{digits}f}"
+
+
+def percent(level: float) -> str:
+    return f"{100 * level:.4g}%"
+
+
+def in_cell(found: Interval | None, sign: str = "+") -> str:
+    if found is None:
+        return NOTHING
+    text = f"{found.mean:{sign}z.2f}"
+    if found.ends is None:
+        return text + " (identical)" * (isinstance(found, Estimate) and found.identical)
+    return f"{text} ({', '.join(ends(found.ends, sign))})"
+
+
+def in_words(
+    found: Interval, unit: str = "", sign: str = "+", level: float = 0.95, over: str = ""
+) -> str:
+    text = f"{found.mean:{sign}z.2f}{unit}"
+    if found.ends is None:
+        return text
+    interval = f"{percent(level)} interval {over}".strip()
+    return f"{text}, {interval} {' to '.join(ends(found.ends, sign))}"
+
+
+def lowest_order(results: ResultSet, values: OverOrders) -> str:
+    """Which order has the lowest value. Of orders that tie, none is named."""
+    first, *tied = values.lowest_orders
+    return f"{len(tied) + 1} orders alike" if tied else results.labels[first]
+
+
+def listed(names: Sequence[str], comma: str = ", ", rest: str = "more in the table") -> str:
+    if len(names) > MOST_NAMED + 1:
+        names = [*names[:MOST_NAMED], f"{len(names) - MOST_NAMED} {rest}"]
+    if len(names) == 1:
+        return names[0]
+    return comma.join(names[:-1]) + (" and " if comma == ", " else comma) + names[-1]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def mix(results: ResultSet) -> str:
+    """The orders that the means are over, such as "6 class orders (3 even and 3 group)"."""
+    runs = results.runs[results.runs["family"].isin(results.pooled)]
+    counts = runs.groupby("family", sort=False)["order_id"].nunique()
+    total = runs["order_id"].nunique()
+    if len(counts) == 1 and str(counts.index[0]).casefold() in ("random", "even", "group"):
+        return counted(total, f"{counts.index[0]} class order")
+    if not 1 < len(counts) <= MOST_NAMED + 1 or counts.max() == 1:
+        return counted(total, "class order")
+    return f"{total} class orders ({listed([f'{n} {family}' for family, n in counts.items()])})"

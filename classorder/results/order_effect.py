@@ -10,17 +10,15 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import fdtrc, ndtri
 
-from .estimates import ORDERS_FOR_A_CLAIM, TIED, Estimate, are_identical, gain, ignores_seed
-from .intervals import ALPHA, Floats, Runs, anova, paired
+from .intervals import ALPHA, DECIMALS, TIED, Floats, are_identical
+from .over_orders import ORDERS_FOR_A_CLAIM, Estimate, Runs, anova, gain, paired
 
 ORDERS_FOR_A_CORRELATION = 5
-# Accuracies that agree to this many decimals are tied; the rest is round-off from averaging.
-DECIMALS = 9
 MOST_SUBSETS = 200
 
 
 @dataclass(frozen=True)
-class Spread:
+class OrderEffect:
     """Standard deviations of one run's accuracy, and the p-value of "the order has no effect"."""
 
     from_order: float
@@ -38,11 +36,11 @@ class Spread:
         return self.p_value < ALPHA if self.orders >= ORDERS_FOR_A_CLAIM else None
 
 
-def order_effect(runs: Runs) -> tuple[Floats, Floats] | None:
+def order_variance(runs: Runs) -> tuple[Floats, Floats] | None:
     """The variance from the order and its F test's p-value; None without repeats of an order.
 
-    The seeds' luck is taken out first, so that it neither hides the orders' differences nor
-    passes for them. The luck of a seed that ran only one order is part of the noise.
+    The seeds' effect is taken out first, so that it neither hides the orders' differences nor
+    passes for them. That of a seed that ran only one order is part of the noise.
     """
     fit = anova(Runs(runs.order, np.where(runs.shares_seed, runs.seed + 1, 0), runs.values))
     if not fit.order_freedom or not fit.noise_freedom:
@@ -54,16 +52,16 @@ def order_effect(runs: Runs) -> tuple[Floats, Floats] | None:
     return np.maximum(0, between - noise) * fit.order_freedom / fit.order_weight, p_value
 
 
-def spread(runs: Runs) -> Spread | None:
+def order_effect(runs: Runs) -> OrderEffect | None:
     """Random-effects analysis of variance; None without repeats that differ."""
-    if ignores_seed(runs) or (effect := order_effect(runs)) is None:
+    if runs.ignores_seed or (effect := order_variance(runs)) is None:
         return None
     inside = runs.values - runs.order_means[np.searchsorted(runs.orders, runs.order)]
     within = float((inside.round(DECIMALS) ** 2).sum()) / (len(inside) - len(runs.orders))
     variance, p_value = effect
     # Orders that differ only by round-off do not matter, however alike their seeds' runs are.
     p = 1.0 if are_identical(runs.order_means) else p_value.item()
-    return Spread(math.sqrt(variance.item()), math.sqrt(within), p, len(runs.orders))
+    return OrderEffect(math.sqrt(variance.item()), math.sqrt(within), p, len(runs.orders))
 
 
 @dataclass(frozen=True)
@@ -182,4 +180,4 @@ def rank_correlation(families: Sequence[tuple[Floats, Floats]]) -> Estimate | No
     value, low, high = (part.item() for part in rank_link(usable))
     count = sum(len(scores) for scores, _ in usable)
     enough = count - 2 * (len(usable) - 1) >= ORDERS_FOR_A_CORRELATION
-    return Estimate(value, count, (low, high) if enough else None)
+    return Estimate(value, low, high, count=count) if enough else Estimate(value, count=count)

@@ -10,34 +10,38 @@ import pandas as pd
 
 from ..distances.matrix import DistanceMatrix
 from ..learners.outcome import Outcome
-from ..measures import MEASURES
+from ..measures import MEASURES, Measure
 from ..orders.families import DRAWN, Role
 from ..orders.order import Order
-from .intervals import Ints, Runs
-from .record import Confirmed, Published
-from .rows import score_columns
+from .intervals import Ints
+from .over_orders import Runs
+from .reading.results_file import score_columns
+from .record import Published
+from .verdict import Confirmed
 
 RunKey = tuple[str, str, str]  # method, order_id, seed
 
 
 @dataclass
-class Evidence:
+class ResultSet:
     """Nothing is ever pooled across two of these."""
 
     dataset: str
     protocol: str
-    measure: str
+    measure: Measure
     rows: pd.DataFrame  # every row, with the measure again as `accuracy`, and its order's `role`
     by_label: bool = False  # nothing records a draw, so the roles are those that the labels claim
     # The rest is known only for a study's or a stress test's own folder.
     orders: dict[str, Order] = field(default_factory=dict)  # by order_id
-    results: dict[RunKey, Outcome] = field(default_factory=dict)
+    outcomes: dict[RunKey, Outcome] = field(default_factory=dict)
     folders: dict[RunKey, Path] = field(default_factory=dict)
     matrices: dict[str, DistanceMatrix] = field(default_factory=dict)
     superclasses: dict[str, str] = field(default_factory=dict)
     titles: dict[str, str] = field(default_factory=dict)
     published: list[Published] = field(default_factory=list)
     confirmed: list[Confirmed] = field(default_factory=list)
+    failed_searches: dict[str, str] = field(default_factory=dict)
+    only_stress: bool = False  # every row is a stress test's
     errors: dict[RunKey, str] = field(default_factory=dict)
     outdated: dict[RunKey, str] = field(default_factory=dict)
     kept: dict[RunKey, str] = field(default_factory=dict)
@@ -46,14 +50,8 @@ class Evidence:
     def title(self) -> str:
         return ", ".join(filter(None, [self.dataset, self.protocol])) or "Results"
 
-    @property
-    def measure_name(self) -> str:
-        return self.measure.replace("_", " ")
-
-    @property
-    def better(self) -> int:
-        """1 where more of the measure is better, -1 where less is."""
-        return MEASURES[self.measure].sign
+    def class_title(self, name: str) -> str:
+        return self.titles.get(name, name)
 
     @cached_property
     def runs(self) -> pd.DataFrame:
@@ -95,6 +93,12 @@ class Evidence:
         # Joined studies may each have an "even-1" of their own.
         shared = set(labels[labels.duplicated()])
         return [f"{name} ({key})" if name in shared else name for key, name in labels.items()]
+
+    @cached_property
+    def phases(self) -> dict[str, tuple[tuple[str, ...], ...]]:
+        """By label, of the orders whose files are at hand."""
+        known = [key for key in self.place if key in self.orders]
+        return {self.labels[self.place[key]]: self.orders[key].phases for key in known}
 
     @cached_property
     def families(self) -> dict[str, Ints]:
@@ -149,10 +153,10 @@ class Evidence:
         """`value` after each `step` for each method and order_id, and what a step is."""
         names = zip(*(self.runs[key] for key in ("method", "order_id", "seed")), strict=True)
         own = {key: c for key, c in zip(names, self.runs["curve"], strict=True) if c is not None}
-        by_phase = bool(own.keys() - self.results.keys())
+        by_phase = bool(own.keys() - self.outcomes.keys())
         points = []
-        for key, curve in (own | {k: r.accuracy for k, r in self.results.items()}).items():
-            sizes = [1] * len(curve) if by_phase else map(len, self.results[key].phases)
+        for key, curve in (own | {k: r.accuracy for k, r in self.outcomes.items()}).items():
+            sizes = [1] * len(curve) if by_phase else map(len, self.outcomes[key].phases)
             points += [(*key[:2], *point) for point in zip(accumulate(sizes), curve, strict=True)]
         frame = pd.DataFrame(points, columns=["method", "order_id", "step", "value"])
         means = frame.groupby(["method", "order_id", "step"], sort=False).mean().reset_index()

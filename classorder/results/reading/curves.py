@@ -7,9 +7,9 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError, some
-from ..progress import log
-from .intervals import Floats
+from ...errors import InputError, some
+from ...progress import log
+from ..intervals import Floats
 
 Points = dict[int, float]  # the accuracy after each phase, by the number that the file gives it
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from ..cil.result import RunResult
@@ -15,20 +16,22 @@ from ..datasets.catalog import load_manifest
 from ..datasets.dataset import DatasetRef
 from ..distances.matrix import DistanceMatrix
 from ..errors import InputError
+from ..experiments.task import tell_pending
 from ..files import PathLike, header, read_json, written_whole
 from ..learners.outcome import Outcome
 from ..orders.order import Order
 from ..progress import log
+from ..results.analysis import analyse
+from ..results.reading.gather import gather
 from ..results.record import RECORD
 from ..tables import TABLE_SUFFIXES
-from . import figures, order_figures
-from .pictures import headline_picture
-from .write import analyse
+from .accuracy_figures import main_picture
+from .class_figures import heat_map, order_grid
+from .drawing import STYLE, encoded, legend, marks, new_figure, short, whole_ticks
 
 KINDS = ("png", "svg", "pdf")
 
 Drawable = Order | DistanceMatrix | RunResult | PathLike | pd.DataFrame | Mapping[str, Any]
-Run = RunResult | Outcome
 
 
 def plot(
@@ -55,28 +58,30 @@ def plot(
     if len(loaded) == 1 and isinstance(first := loaded[0], Order | DistanceMatrix):
         described = _descriptions(dataset, first.dataset)
         if isinstance(first, Order):
-            figure = order_figures.order_grid(first.phases, *described)
+            figure = order_grid(first.phases, *described)
         else:
-            figure = order_figures.heat_map(first, *described)
+            figure = heat_map(first, *described)
     elif not loaded or len(loaded) not in (len(runs), len(folders)):
         raise InputError("Give one order, one matrix, runs, or studies and stress tests.")
     elif dataset is not None:
         raise InputError("--dataset has no effect on the plot of results. Leave it out.")
     elif folders:
-        if (picture := headline_picture(analyse(folders))) is None:
+        for folder in folders:
+            tell_pending(folder)
+        if (picture := main_picture(analyse(gather(folders)))) is None:
             raise InputError(f"{folders[0]}: no run has a result yet, so there is nothing to draw.")
         figure = picture.draw()
     else:
         figure = _curves(runs, _run_names(runs, given))
     if out is not None:
         with written_whole(out) as scratch:
-            scratch.write_bytes(figures.encoded(figure, kind))
+            scratch.write_bytes(encoded(figure, kind))
     return figure
 
 
 def _load(
     subject: Drawable, dataset: PathLike | DatasetRef | None
-) -> Order | DistanceMatrix | Run | Path:
+) -> Order | DistanceMatrix | RunResult | Outcome | Path:
     """An experiment is given as its folder."""
     if isinstance(subject, Order | DistanceMatrix | RunResult):
         return subject
@@ -126,7 +131,7 @@ def _descriptions(
     return manifest.superclasses, manifest.titles
 
 
-def _run_names(runs: Sequence[Run], given: Sequence[Drawable]) -> list[str]:
+def _run_names(runs: Sequence[RunResult | Outcome], given: Sequence[Drawable]) -> list[str]:
     """Method and seed; failing that the folders' names; numbered if those too are alike."""
     described = [f"{r.method}, seed {r.seed}" if isinstance(r, RunResult) else "" for r in runs]
     if all(described) and len(set(described)) == len(runs):
@@ -141,18 +146,31 @@ def _run_names(runs: Sequence[Run], given: Sequence[Drawable]) -> list[str]:
     return [f"{number}: {name}" for number, name in enumerate(names, 1)]
 
 
-def _curves(runs: Sequence[Run], names: Sequence[str]) -> Figure:
+def _curves(runs: Sequence[RunResult | Outcome], names: Sequence[str]) -> Figure:
     outcomes = [Outcome.of(run) if isinstance(run, RunResult) else run for run in runs]
     lines = {
         name: (list(accumulate(map(len, outcome.phases))), outcome.accuracy)
         for name, outcome in zip(names, outcomes, strict=True)
     }
     if len(runs) > 1:
-        return figures.run_curves(lines, "")
+        return _draw_curves(lines, "")
     seen, accuracy = lines[names[0]]
     parts: dict[str, Sequence[float]] = {"all classes seen": accuracy}
     if isinstance(runs[0], RunResult):
         phases = runs[0].phases
         old = [math.nan if phase.old_accuracy is None else phase.old_accuracy for phase in phases]
         parts |= {"old classes": old, "new classes": [phase.new_accuracy for phase in phases]}
-    return figures.run_curves({label: (seen, own) for label, own in parts.items()}, names[0])
+    return _draw_curves({label: (seen, own) for label, own in parts.items()}, names[0])
+
+
+@rc_context(STYLE)
+def _draw_curves(lines: Mapping[str, tuple[Sequence[int], Sequence[float]]], title: str) -> Figure:
+    """Each line's accuracies against its counts of classes seen."""
+    figure = new_figure(3.8, width=6)
+    axes, looks = figure.subplots(), marks(lines)
+    for label, (seen, values) in lines.items():
+        axes.plot(seen, values, **looks[label])
+    axes.set(xlabel="Classes seen", ylabel="Accuracy (%)", ylim=(0, 102), title=short(title, 70))
+    whole_ticks(axes)
+    legend(figure, looks)
+    return figure

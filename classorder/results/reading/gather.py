@@ -1,4 +1,4 @@
-"""From folders and files of results to the evidence for each data set and protocol."""
+"""From folders and files of results to the runs of each data set and protocol."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -8,25 +8,24 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..distances.matrix import DistanceMatrix
-from ..errors import InputError
-from ..files import existing_file
-from ..learners.claim import is_finished, stored_error
-from ..learners.outcome import Outcome
-from ..learners.reads import Input, disagreement
-from ..measures import FINAL, MEASURES, find_measure
-from ..orders.families import DRAWN, Role, role_named, role_of
-from ..orders.order import Order
-from ..progress import log
-from .evidence import Evidence
-from .joining import join_results
-from .record import RESULTS, Confirmed, Record
-from .rows import SETTING, read_results
+from ...distances.matrix import DistanceMatrix
+from ...errors import InputError
+from ...files import existing_file
+from ...learners.claim import is_finished, stored_error
+from ...learners.outcome import Outcome
+from ...learners.reads import Input, disagreement
+from ...measures import FINAL, MEASURES, find_measure
+from ...orders.families import DRAWN, Role, role_named, role_of
+from ...orders.order import Order
+from ...progress import log
+from ..record import RESULTS, Record
+from ..result_set import ResultSet
+from .results_file import SETTING, join_results, read_results
 
 Roles = dict[tuple[str, str], Role]  # by an order's label, in lower case, and its order_id
 
 
-def gather(sources: Sequence[Path], measure: str | None) -> list[Evidence]:
+def gather(sources: Sequence[Path], measure: str | None = None) -> list[ResultSet]:
     if not sources:
         raise InputError("There is nothing to report on. Give a study's folder or a CSV file.")
     frames, studies = [], []
@@ -52,13 +51,15 @@ def gather(sources: Sequence[Path], measure: str | None) -> list[Evidence]:
             if (dataset, protocol) in {(record.dataset, entry.protocol) for entry in record.orders}
         ]
         chosen = _measure(measure, rows, [record for _, record in own])
-        evidence = Evidence(str(dataset), str(protocol), chosen, rows.assign(accuracy=rows[chosen]))
+        rows = rows.assign(accuracy=rows[chosen])
+        results = ResultSet(str(dataset), str(protocol), MEASURES[chosen], rows)
         recorded: Roles = {}
         for folder, record in own:
-            recorded |= _add_study(evidence, folder, record)
-        _give_roles(evidence, recorded)
-        _check_outdated_stand_apart(evidence)
-        gathered.append(evidence)
+            recorded |= _add_study(results, folder, record)
+        results.only_stress = len(studies) == len(sources) and all(r.confirmed for _, r in own)
+        _give_roles(results, recorded)
+        _check_outdated_stand_apart(results)
+        gathered.append(results)
     return gathered
 
 
@@ -133,21 +134,21 @@ def _shared(ours: Iterable[str], theirs: Iterable[str]) -> list[tuple[str, str]]
     return [(label, spelt[label.casefold()]) for label in ours if label.casefold() in spelt]
 
 
-def _check_outdated_stand_apart(evidence: Evidence) -> None:
-    outdated = {method for method, _, _ in evidence.outdated}
-    for key in evidence.folders:
-        if key[0] in outdated and key not in evidence.outdated:
+def _check_outdated_stand_apart(results: ResultSet) -> None:
+    outdated = {method for method, _, _ in results.outdated}
+    for key in results.folders:
+        if key[0] in outdated and key not in results.outdated:
             raise InputError(
-                f"{evidence.folders[key]}: is a current run of {key[0]!r}, and others under that "
+                f"{results.folders[key]}: is a current run of {key[0]!r}, and others under that "
                 "label are outdated, so they cannot be averaged. Report the studies apart, or "
                 "repeat the outdated runs with 'classorder study --retrain'."
             )
 
 
-def _give_roles(evidence: Evidence, recorded: Roles) -> None:
+def _give_roles(results: ResultSet, recorded: Roles) -> None:
     """A label stands in for a record only where no order has a record of its draw."""
-    rows = evidence.rows
-    evidence.by_label = not set(recorded.values()) & set(DRAWN)
+    rows = results.rows
+    results.by_label = not set(recorded.values()) & set(DRAWN)
     by_id = {key: role for (_, key), role in recorded.items()}
     sizes = rows.groupby("family")["order_id"].nunique()
     claimed = {family: role_named(family) for family in rows["family"].unique()}
@@ -156,7 +157,7 @@ def _give_roles(evidence: Evidence, recorded: Roles) -> None:
     def role(family: str, label: str, key: str) -> Role:
         if (known := recorded.get((label.casefold(), key), by_id.get(key, "listed"))) != "listed":
             return known
-        if not evidence.by_label:
+        if not results.by_label:
             return "listed" if claimed[family] in DRAWN else claimed[family]
         if claimed[family] == "listed" and any_drawn and sizes[family] > 1:
             return "random"  # several orders under a label of the user's own are a sample too
@@ -174,23 +175,13 @@ def _give_roles(evidence: Evidence, recorded: Roles) -> None:
     rows["family"] = list(map(name, rows["family"], roles))
 
 
-def _bounded(found: Confirmed) -> Confirmed:
-    """Stress tests of earlier releases stored intervals that pass the measure's bounds."""
-    parts = {}
-    for name, differences in ("worst", 0), ("best", 0), ("spread", 1):
-        if (part := getattr(found, name)) is not None and part.low is not None:
-            low, high = MEASURES[found.measure].bounds(differences + bool(found.baseline))
-            ends = {"low": max(low, part.low), "high": min(high, part.high)}
-            parts[name] = part.model_copy(update=ends)
-    return found.model_copy(update=parts)
-
-
-def _add_study(evidence: Evidence, folder: Path, record: Record) -> Roles:
+def _add_study(results: ResultSet, folder: Path, record: Record) -> Roles:
     """Returns the roles that its order files record."""
-    evidence.superclasses |= record.superclasses
-    evidence.titles |= record.titles
-    if record.published is not None and record.published not in evidence.published:
-        evidence.published.append(record.published)
+    results.superclasses |= record.superclasses
+    results.titles |= record.titles
+    results.failed_searches |= record.failed_searches
+    if record.published is not None and record.published not in results.published:
+        results.published.append(record.published)
     absent: dict[str, None] = {}
 
     def present(name: str) -> bool:
@@ -200,8 +191,8 @@ def _add_study(evidence: Evidence, folder: Path, record: Record) -> Roles:
 
     roles: Roles = {}
     for entry in record.orders:
-        if entry.protocol == evidence.protocol and present(entry.file):
-            evidence.orders[entry.order_id] = order = Order.load(folder / entry.file)
+        if entry.protocol == results.protocol and present(entry.file):
+            results.orders[entry.order_id] = order = Order.load(folder / entry.file)
             # Whatever its origin, an order that was handed to a stress test is none of its draws.
             given = record.confirmed is not None and entry.family == "given"
             roles[entry.order.casefold(), entry.order_id] = (
@@ -209,31 +200,31 @@ def _add_study(evidence: Evidence, folder: Path, record: Record) -> Roles:
             )
     for label, name in record.matrices.items():
         if present(name):
-            evidence.matrices[label] = DistanceMatrix.load(folder / name)
+            results.matrices[label] = DistanceMatrix.load(folder / name)
     # Joined files spell a label as the first of them does.
-    spelt = {method.casefold(): method for method in evidence.rows["method"].unique()}
+    spelt = {method.casefold(): method for method in results.rows["method"].unique()}
     for found in record.confirmed or []:
-        if found.worst_order_id in evidence.place and found.method.casefold() in spelt:
+        if found.worst_order_id in results.place and found.method.casefold() in spelt:
             baseline = found.baseline and spelt.get(found.baseline.casefold(), found.baseline)
             names = {"method": spelt[found.method.casefold()], "baseline": baseline}
-            evidence.confirmed.append(_bounded(found).model_copy(update=names))
-    filled = evidence.rows.dropna(subset="accuracy")  # `runs` would cache them without their roles
+            results.confirmed.append(found.bounded().model_copy(update=names))
+    filled = results.rows.dropna(subset="accuracy")  # `runs` would cache them without their roles
     reported = filled.groupby(["method", "order_id", "seed"])[FINAL.name].first().to_dict()
     for run in record.runs:
         key = (spelt.get(run.method.casefold(), run.method), run.order_id, str(run.seed))
-        if run.protocol != evidence.protocol:
+        if run.protocol != results.protocol:
             continue
         if key in reported and run.outdated:
-            evidence.outdated[key] = run.outdated
+            results.outdated[key] = run.outdated
         if key in reported and run.kept:
-            evidence.kept[key] = run.kept
+            results.kept[key] = run.kept
         if run.error is not None:
-            evidence.errors[key] = run.error
+            results.errors[key] = run.error
         elif key in reported and present(f"{run.folder}/result.json"):
             outcome = Outcome.load(folder / run.folder)
             # A row that someone has edited no longer describes this folder.
             if math.isclose(outcome.final_accuracy, reported[key], abs_tol=0.01):
-                evidence.results[key], evidence.folders[key] = outcome, folder / run.folder
+                results.outcomes[key], results.folders[key] = outcome, folder / run.folder
     if absent:
         log.warning(
             "%s: %d of the study's files are missing, such as %s. Curves, strips and per-class "

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
-from matplotlib import rc_context
+from matplotlib import colormaps, rc_context
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
 from ..distances.matrix import DistanceMatrix
-from .figures import MOST_LEGEND_ENTRIES, STYLE, WIDTH, Colour, legend, new_figure, palette, short
+from .drawing import MOST_LEGEND_ENTRIES, STYLE, WIDTH, legend, new_figure, short, whole_ticks
 
+Colour = tuple[float, float, float]
 Phases = Sequence[Sequence[str]]
 
 MOST_NAMES = 150  # beyond this many classes, their names no longer fit
@@ -39,9 +39,9 @@ def strips(orders: Mapping[str, Phases], superclasses: Mapping[str, str]) -> Fig
     axes.set_yticks(range(len(orders)), map(short, orders))
     longest = max(sum(map(len, phases)) for phases in orders.values())
     axes.set(xlabel="Classes seen", xlim=(0, longest), ylim=(len(orders) - 0.5, -0.5))
-    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    whole_ticks(axes)
     axes.spines[:].set_visible(False)
-    legend(figure, colours)
+    _legend(figure, colours)
     return figure
 
 
@@ -72,7 +72,7 @@ def order_grid(
     axes.set(xticks=[], xlim=(-0.5, columns - 0.5), ylim=(len(rows) - 0.5, -0.5))
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    legend(figure, colours)
+    _legend(figure, colours)
     return figure
 
 
@@ -126,11 +126,21 @@ def _superclass_colours(
     orders: Iterable[Phases], superclasses: Mapping[str, str]
 ) -> dict[str, Colour]:
     names = {name for phases in orders for phase in phases for name in phase}
-    return palette(sorted(superclasses[name] for name in names if name in superclasses))
+    present = sorted({superclasses[name] for name in names if name in superclasses})
+    if len(present) > 20:
+        colours = colormaps["turbo"](np.linspace(0.05, 0.95, len(present)))
+    else:  # tab20's ten strong colours, then its ten pale ones
+        colours = colormaps["tab20"]([*range(0, 20, 2), *range(1, 20, 2)])
+    return {name: (r, g, b) for name, (r, g, b, _) in zip(present, colours, strict=False)}
 
 
 def _colour(name: str, superclasses: Mapping[str, str], colours: Mapping[str, Colour]) -> Colour:
     return colours[superclasses[name]] if name in superclasses else NO_SUPERCLASS
+
+
+def _legend(figure: Figure, colours: Mapping[str, Colour]) -> None:
+    patch = {"marker": "s", "ms": 8, "ls": ""}
+    legend(figure, {name: patch | {"color": colour} for name, colour in colours.items()})
 
 
 def _legend_height(colours: Mapping[str, Colour]) -> float:

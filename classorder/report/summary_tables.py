@@ -1,37 +1,39 @@
-"""The report's tables. A table that has nothing to say has no rows, and is left out."""
+"""The tables below a report's findings. One that has nothing to say has no rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from ..results import statistics as st
+from ..measures import MEASURES
+from ..orders.families import DRAWN
 from ..results.analysis import MOST_FOR_ALL_PAIRS, Analysis
-from ..results.estimates import ORDERS_FOR_A_CLAIM, OverOrders
-from ..results.evidence import Evidence
-from ..results.intervals import Floats, Ints
-from ..results.rows import SCORE
-from .table import Table
-from .wording import NOTHING, in_cell, lowest_order, number
+from ..results.baseline_order import MOST_DROPS, ClassDrop, Difference, class_drops
+from ..results.order_effect import Disparity
+from ..results.over_orders import ORDERS_FOR_A_CLAIM, OverOrders
+from ..results.reading.results_file import SCORE
+from ..results.result_set import ResultSet
+from .markup import NOTHING, Table, in_cell, lowest_order, number
 
+MOST_ORDERS = 8  # whose classes' drops are listed
 INTERVAL = f"The 95% interval covers other orders and seeds, and needs {ORDERS_FOR_A_CLAIM} orders."
 
 
 def gains(analysis: Analysis, baseline: str) -> Table:
-    evidence = analysis.evidence
+    results = analysis.results
     by_family = {family: analysis.gains_on(own) for family, own in analysis.by_family.items()}
 
     def row(method: str, family: str, gain: OverOrders) -> list[str]:
-        lowest = f"{gain.per_order.min():+z.2f} on {lowest_order(evidence, gain)}"
-        return [method, family, in_cell(gain.mean), f"{gain.wins} of {gain.mean.count}", lowest]
+        lowest = f"{gain.per_order.min():+z.2f} on {lowest_order(results, gain)}"
+        return [method, family, in_cell(gain), f"{gain.wins} of {gain.count}", lowest]
 
     return Table(
         f"Gain over {baseline}",
-        f"Points of {evidence.measure_name}; positive is better. {INTERVAL}",
+        f"Points of {results.measure.words}; positive is better. {INTERVAL}",
         ["Method", "Orders", "Gain", "Wins", "Lowest seen"],
         [
             row(method, family, own[method, baseline])
-            for method in evidence.methods
+            for method in results.methods
             for family, own in by_family.items()
             if (method, baseline) in own
         ],
@@ -40,30 +42,29 @@ def gains(analysis: Analysis, baseline: str) -> Table:
 
 
 def gain_per_order(analysis: Analysis, baseline: str) -> Table:
-    found = analysis.gains_on(analysis.every)
     return _per_order(
-        analysis.evidence,
+        analysis.results,
         f"Gain over {baseline} on each order",
-        f"Points of {analysis.evidence.measure_name}, seeds averaged.",
-        {m: (gain.orders, gain.per_order) for (m, b), gain in found.items() if b == baseline},
+        f"Points of {analysis.measure.words}, seeds averaged.",
+        _by_order(analysis.gains_on_every_order(baseline)),
         "+z.2f",
     )
 
 
 def accuracy(analysis: Analysis) -> Table:
-    measures = analysis.by_measure
+    measures = analysis.by_measure.values()
     return Table(
         "Accuracy by method and family",
         f"Percent: the mean over orders. {INTERVAL}",
-        ["Method", "Family", "Orders", *(name.replace("_", " ").capitalize() for name in measures)],
+        ["Method", "Family", "Orders", *(own.measure.words.capitalize() for own in measures)],
         [
             [
                 method,
                 family,
                 str(len(runs[method].orders)),
-                *(in_cell(own.family_level(family, method), "") for own in measures.values()),
+                *(in_cell(own.family_level(family, method), "") for own in measures),
             ]
-            for method in analysis.evidence.methods
+            for method in analysis.results.methods
             for family, runs in analysis.by_family.items()
             if method in runs
         ],
@@ -73,43 +74,44 @@ def accuracy(analysis: Analysis) -> Table:
 
 def accuracy_per_order(analysis: Analysis) -> Table:
     return _per_order(
-        analysis.evidence,
-        f"{analysis.evidence.measure_name.capitalize()} on each order",
+        analysis.results,
+        f"{analysis.measure.words.capitalize()} on each order",
         "Percent, seeds averaged.",
-        {method: (runs.orders, runs.order_means[:, 0]) for method, runs in analysis.every.items()},
+        _by_order(analysis.on_every_order),
         ".2f",
     )
 
 
 def scores(analysis: Analysis) -> Table:
-    evidence = analysis.evidence
-    by_id = _scores_by_order(evidence)
+    results = analysis.results
     return _per_order(
-        evidence,
+        results,
         "Score of each order",
         "He et al.'s sigma-min score; lower means that new classes are nearer to old ones. "
         "Compare only within a column.",
-        {label: (by_id.index.to_numpy(), by_id[label].to_numpy()) for label in by_id.columns},
+        _scores_by_order(results),
         ".6g",
     )
 
 
-def _scores_by_order(evidence: Evidence) -> pd.DataFrame:
-    by_id = evidence.labelled_orders.groupby("order_id")[evidence.scores].first()
-    return by_id.rename(index=evidence.place, columns=lambda column: column.removeprefix(SCORE))
+def _scores_by_order(results: ResultSet) -> pd.DataFrame:
+    by_id = results.labelled_orders.groupby("order_id")[results.scores].first()
+    return by_id.rename(index=results.place, columns=lambda column: column.removeprefix(SCORE))
 
 
-def _per_order(
-    evidence: Evidence, title: str, note: str, columns: Mapping[str, tuple[Ints, Floats]], form: str
-) -> Table:
-    cells = np.full((len(evidence.labels), len(columns)), np.nan)
-    for column, (orders, values) in enumerate(columns.values()):
-        cells[orders, column] = values
+def _by_order(values: Mapping[str, OverOrders]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {name: pd.Series(own.per_order, own.orders) for name, own in values.items()}
+    )
+
+
+def _per_order(results: ResultSet, title: str, note: str, cells: pd.DataFrame, form: str) -> Table:
+    values = cells.reindex(range(len(results.labels))).to_numpy(float).tolist()
     rows = [
         [label, *(number(value, form) for value in row)]
-        for label, row in zip(evidence.labels, cells.tolist(), strict=True)
+        for label, row in zip(results.labels, values, strict=True)
     ]
-    return Table(title, note, ["Order", *columns], rows if columns else [])
+    return Table(title, note, ["Order", *cells.columns], [] if cells.empty else rows)
 
 
 def even_minus_group(analysis: Analysis) -> Table:
@@ -117,7 +119,7 @@ def even_minus_group(analysis: Analysis) -> Table:
     found = analysis.even_minus_group | {f"{m}: gain over {b}": own for (m, b), own in gains}
     return Table(
         "Even minus group",
-        f"Points of {analysis.evidence.measure_name}, with Welch's 95% interval: the even and the "
+        f"Points of {analysis.measure.words}, with Welch's 95% interval: the even and the "
         "group orders are two independent samples.",
         ["Method", "Orders of each, at least", "Difference"],
         [[method, str(estimate.count), in_cell(estimate)] for method, estimate in found.items()],
@@ -127,19 +129,19 @@ def even_minus_group(analysis: Analysis) -> Table:
 def order_against_seed(analysis: Analysis) -> Table:
     return Table(
         "Variance from the order and from the seed",
-        f"Standard deviations of {analysis.evidence.measure_name} in points, from a "
+        f"Standard deviations of {analysis.measure.words} in points, from a "
         "random-effects analysis of variance. The p-value tests that the order has no effect.",
         ["Method", "Orders", "SD, order", "SD, seed", "Order's share of variance", "p"],
         [
             [
                 method,
-                str(spread.orders),
-                number(spread.from_order),
-                number(spread.from_seed),
-                number(spread.order_share, ".0%"),
-                "< 0.001" if spread.p_value < 0.001 else f"{spread.p_value:.3f}",
+                str(effect.orders),
+                number(effect.from_order),
+                number(effect.from_seed),
+                number(effect.order_share, ".0%"),
+                "< 0.001" if effect.p_value < 0.001 else f"{effect.p_value:.3f}",
             ]
-            for method, spread in analysis.spreads.items()
+            for method, effect in analysis.order_effects.items()
         ],
     )
 
@@ -165,7 +167,7 @@ def rank_swaps(analysis: Analysis) -> Table:
 
 
 def disparity(analysis: Analysis) -> Table:
-    def cell(found: st.Disparity | None, runs: str) -> str:
+    def cell(found: Disparity | None, runs: str) -> str:
         return (
             f"{found.average:.1f} / {found.maximum:.1f} ({found.runs} {runs})" if found else NOTHING
         )
@@ -185,7 +187,7 @@ def disparity(analysis: Analysis) -> Table:
 
 def correlations(analysis: Analysis) -> Table:
     return Table(
-        f"Score against {analysis.evidence.measure_name}",
+        f"Score against {analysis.measure.words}",
         "Spearman's correlation over orders, and its 95% interval. Within families, each order is "
         "ranked only among its own family's, so that a difference between families does not count.",
         ["Method", "Score", "Over", "Orders", "Rank correlation"],
@@ -199,12 +201,12 @@ def correlations(analysis: Analysis) -> Table:
 
 
 def published(analysis: Analysis) -> list[Table]:
-    evidence, tables = analysis.evidence, []
+    results, tables = analysis.results, []
 
     def row(
         name: str, family: str, ours: pd.DataFrame, theirs: float | tuple[float, float], form: str
     ) -> list[str]:
-        orders = evidence.families.get(family, np.array([], dtype=np.int64))
+        orders = results.families.get(family, np.array([], dtype=np.int64))
         values = ours.reindex(index=orders, columns=[name])[name].dropna()
         value, *deviation = theirs if isinstance(theirs, tuple) else (theirs,)
         mean = number(values.mean(), form)
@@ -217,14 +219,12 @@ def published(analysis: Analysis) -> list[Table]:
             number(values.mean() - value, f"+{form}"),
         ]
 
-    for paper in evidence.published:
-        table = evidence.table(paper.measure)
-        means = pd.DataFrame(
-            {m: pd.Series(r.order_means[:, 0], r.orders) for m, r in table.items()}
-        )
+    for paper in results.published:
+        measure = MEASURES[paper.measure]
+        means = _by_order(Analysis(results, [], measure).on_every_order)
         for kind, what, figures, ours, form in (
-            ("Method", paper.measure.replace("_", " "), paper.accuracy, means, ".2f"),
-            ("Score", "scores", paper.scores, _scores_by_order(evidence), ".5g"),
+            ("Method", measure.words, paper.accuracy, means, ".2f"),
+            ("Score", "scores", paper.scores, _scores_by_order(results), ".5g"),
         ):
             tables.append(
                 Table(
@@ -234,7 +234,7 @@ def published(analysis: Analysis) -> list[Table]:
                     [kind, "Family", "Orders", "Ours", "Published", "Difference"],
                     [
                         row(name, family, ours, theirs, form)
-                        for name, by_family in figures.get(evidence.protocol, {}).items()
+                        for name, by_family in figures.get(results.protocol, {}).items()
                         for family, theirs in by_family.items()
                     ],
                     names=2,
@@ -244,15 +244,62 @@ def published(analysis: Analysis) -> list[Table]:
 
 
 def missing(analysis: Analysis) -> Table:
-    evidence = analysis.evidence
-    rows = evidence.rows[evidence.rows["accuracy"].isna() & (not evidence.runs.empty)]
+    results = analysis.results
+    rows = results.rows[results.rows["accuracy"].isna() & (not results.runs.empty)]
     return Table(
         "Runs with no result",
         "These are left out of everything above.",
         ["Method", "Order", "Seed", "Why"],
         [
-            [method, order, seed, evidence.errors.get((method, key, seed), "blank")]
+            [method, order, seed, results.errors.get((method, key, seed), "blank")]
             for method, order, key, seed in rows[["method", "order", "order_id", "seed"]].to_numpy()
         ],
+        names=4,
+    )
+
+
+def differences(results: ResultSet, baseline: int, found: Sequence[Difference]) -> list[Table]:
+    labels = results.labels
+    difference = Table(
+        f"Each order against {labels[baseline]}",
+        f"Points of {results.measure.words}; positive is better. The 95% intervals are not widened "
+        "for the number of orders.",
+        ["Method", "Order", "Interval over", "Difference"],
+        [[d.method, labels[d.order], d.over or NOTHING, in_cell(d.estimate)] for d in found],
+        names=3,
+    )
+    # Someone's plan is of more interest than one more shuffle.
+    families = sorted(results.families, key=lambda family: results.roles[family] in DRAWN)
+    orders = [baseline, *(int(order) for name in families for order in results.families[name])]
+    orders = list(dict.fromkeys(orders))
+    return [difference, *(_drops(results, method, orders) for method in results.methods)]
+
+
+def _drops(results: ResultSet, method: str, orders: list[int]) -> Table:
+    title = results.class_title
+
+    def row(order: int, drop: ClassDrop) -> list[str]:
+        mistakes = ", ".join(f"{title(name)} ({share:.0f}%)" for name, share in drop.taken_for)
+        names = [results.labels[order], str(drop.phase), title(drop.name), mistakes or NOTHING]
+        return [*names, f"{drop.before:.1f}", f"{drop.after:.1f}"]
+
+    found = [(o, drop) for o in orders[:MOST_ORDERS] for drop in class_drops(results, method, o)]
+    note = (
+        f"For each phase, up to {MOST_DROPS} old classes, and their accuracy before and after it. "
+    )
+    if any(drop.at_the_end for _, drop in found):
+        note += (
+            "These runs keep only their last confusion matrix, so Taken for is the share of the "
+            "class's mistakes after the last phase, among the classes that had arrived by this one."
+        )
+    else:
+        note += "Taken for is the share of the class's test images that this phase turned wrong."
+    if len(orders) > MOST_ORDERS:
+        note += f" The first {MOST_ORDERS} orders of {len(orders)}."
+    return Table(
+        f"The old classes that lose most under {method}",
+        note,
+        ["Order", "Phase", "Class", "Taken for", "Before", "After"],
+        [row(*pair) for pair in found],
         names=4,
     )

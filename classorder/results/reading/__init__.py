@@ -1,0 +1,1 @@
+"""From files of results and experiments' folders to the runs that a report is about."""
