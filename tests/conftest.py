@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -7,6 +8,8 @@ from hypothesis import settings
 from typer.testing import CliRunner
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Or each of the many child processes would compile all that it imports of ours.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -15,6 +18,14 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["CLASSORDER_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def little_overhead(monkeypatch):
+    """Beside toy data, these two take longer than the training."""
+    gc.collect()
+    gc.freeze()  # so that no collection walks through torch's million objects again
+    monkeypatch.setattr("traceback.format_stack", lambda: [])  # twice in each torch.manual_seed
 
 
 @pytest.fixture(scope="session")

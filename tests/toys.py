@@ -5,12 +5,12 @@ from itertools import product
 import numpy as np
 import torch
 
+from classorder import Order
 from classorder.cil.checkpoints import Stages, read_tensors
 from classorder.cil.result import RunFolder
 from classorder.datasets.dataset import Dataset, DatasetRef, Split
 from classorder.learners.learner import Trial
 from classorder.learners.trained import Trained
-from classorder.orders.order import Order
 
 COLOURS = np.array([*product((20, 235), repeat=3), (128, 128, 128), (235, 128, 20)])
 SMALL = {"epochs": 2, "batch_size": 16, "padding": 1}

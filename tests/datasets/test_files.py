@@ -11,8 +11,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from classorder import InputError
 from classorder.datasets.load import load_dataset
-from classorder.errors import DiskFullError, InputError
+from classorder.errors import DiskFullError
 from classorder.files import check_outputs, locked, read_text, read_toml, set_aside, written_whole
 
 

@@ -1,8 +1,8 @@
 import pytest
 
+from classorder import InputError
 from classorder.datasets.catalog import load_manifest
 from classorder.datasets.load import load_dataset
-from classorder.errors import InputError
 
 
 def test_imagenet_r_is_read_with_its_split_or_without(tmp_path, coded):

@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from classorder import InputError
 from classorder.datasets.catalog import builtin_datasets, load_manifest, resolve
 from classorder.datasets.manifest import Manifest
 from classorder.datasets.names import clean, match_names
 from classorder.datasets.readers.benchmarks import READERS
-from classorder.errors import InputError
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "v1"
 NAMES = st.text(min_size=1, max_size=6).map(clean).filter(bool)

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from classorder import InputError
 from classorder.datasets.catalog import load_manifest
 from classorder.datasets.embeddings import load_embeddings, save_embeddings
 from classorder.datasets.load import load_dataset
 from classorder.datasets.manifest import Manifest
-from classorder.errors import InputError
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "v1"
 

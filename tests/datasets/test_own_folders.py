@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from classorder import InputError
 from classorder.datasets.catalog import load_manifest
 from classorder.datasets.load import load_dataset
-from classorder.errors import InputError
 
 CLASSES = ("ant", "crème brûlée", "train")
 

@@ -16,11 +16,11 @@ import pytest
 from PIL import Image
 from scipy.io import savemat
 
+from classorder import InputError
 from classorder.datasets.catalog import load_manifest
 from classorder.datasets.load import load_dataset
 from classorder.datasets.readers.imagenet import ilsvrc_order
 from classorder.datasets.readers.packed import read_pickle
-from classorder.errors import InputError
 
 # ILSVRC's labels 1, 490 and 1000, here in sorted order.
 SNAKE, FOX, DUMBBELL = WNIDS = ("n01751748", "n02119789", "n03255030")

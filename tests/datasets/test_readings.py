@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 from openpyxl import Workbook
 
+from classorder import InputError, from_torch
 from classorder.datasets.catalog import load_manifest
 from classorder.datasets.embeddings import load_embeddings
-from classorder.datasets.from_torch import from_torch
 from classorder.datasets.load import load_dataset
-from classorder.errors import InputError
 
 CLASSES = ("fern", "old oak")
 

@@ -11,9 +11,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from classorder import InputError
 from classorder.datasets import store
 from classorder.datasets.load import load_dataset
-from classorder.errors import InputError
 
 
 @pytest.fixture

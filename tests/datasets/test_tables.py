@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from classorder import tables
-from classorder.errors import InputError
+from classorder import InputError, tables
 from classorder.tables import parse_numbers, read_rows, write_rows
 
 

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 
-from classorder import InputError
+from classorder import InputError, from_torch
 from classorder.datasets.dataset import Dataset, DatasetRef, Split
 from classorder.datasets.embeddings import save_embeddings
-from classorder.datasets.from_torch import from_torch
 from classorder.datasets.load import load_dataset
 
 

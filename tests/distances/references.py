@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import inv, logm, sqrtm
 
-from classorder.features.statistics import ClassStatistics
+from classorder import ClassStatistics
 
 
 def wd(m1, s1, m2, s2):

@@ -7,9 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import squareform
 
+from classorder import DistanceMatrix, InputError
 from classorder.datasets.dataset import DatasetRef
-from classorder.distances.matrix import DistanceMatrix
-from classorder.errors import InputError
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "v1"
 NAMES = ("cat", "dog", "café")

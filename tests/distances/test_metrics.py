@@ -9,10 +9,8 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn.covariance import oas
 
-from classorder.distances.compute import compute_distances
-from classorder.errors import InputError
+from classorder import ClassStatistics, InputError, compute_distances
 from classorder.features.accumulate import accumulate
-from classorder.features.statistics import ClassStatistics
 
 pytestmark = pytest.mark.filterwarnings("ignore:logm result may be inaccurate")
 gaussian_metrics = pytest.mark.parametrize("metric", GAUSSIAN)

@@ -4,10 +4,9 @@ from itertools import combinations
 import numpy as np
 import pytest
 
+from classorder import InputError, compute_distances
 from classorder.datasets.catalog import load_manifest
-from classorder.distances.compute import compute_distances
 from classorder.distances.wu_palmer import wu_palmer
-from classorder.errors import InputError
 
 
 @pytest.fixture(scope="module")

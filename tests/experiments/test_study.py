@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from classorder import InputError, Order, run_order, run_study, score_order
-from classorder.distances.matrix import DistanceMatrix
+from classorder import DistanceMatrix, InputError, Order, run_order, run_study, score_order
 from classorder.experiments.study_orders import protocol_label
 from classorder.experiments.task import StoredTask
 from classorder.files import held

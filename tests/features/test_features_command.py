@@ -7,10 +7,8 @@ import torch
 from scipy.spatial.distance import pdist, squareform
 from typer.testing import CliRunner
 
+from classorder import ClassStatistics, DistanceMatrix, compute_statistics
 from classorder.cli.main import app
-from classorder.distances.matrix import DistanceMatrix
-from classorder.features.extract import compute_statistics
-from classorder.features.statistics import ClassStatistics
 
 NAMES = np.array(["oak", "cat", "eel"])
 

@@ -3,8 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from classorder.errors import InputError
-from classorder.features.statistics import ClassStatistics
+from classorder import ClassStatistics, InputError
 
 VERSION_1 = Path(__file__).parents[1] / "fixtures" / "v1" / "stats.npz"
 

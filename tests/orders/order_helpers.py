@@ -5,7 +5,7 @@ from itertools import combinations, pairwise
 import numpy as np
 from hypothesis import strategies as st
 
-from classorder.distances.matrix import DistanceMatrix
+from classorder import DistanceMatrix
 
 
 def naive_value(matrix, phases, objective="sigma-min"):

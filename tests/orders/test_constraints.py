@@ -15,15 +15,12 @@ from orders.order_helpers import (
 )
 from scipy.stats import chisquare
 
-from classorder.errors import InputError
+from classorder import Constraints, InputError, Order, make_order, search_order
 from classorder.orders.constraints import space
 from classorder.orders.constraints.moves import exchange
-from classorder.orders.constraints.rules import Constraints, as_constraints
+from classorder.orders.constraints.rules import as_constraints
 from classorder.orders.constraints.space import OrderSpace
-from classorder.orders.families import make_order
 from classorder.orders.objectives import OBJECTIVES, phase_weights
-from classorder.orders.order import Order
-from classorder.orders.search import search_order
 from classorder.orders.solvers import annealing, proofs
 from classorder.orders.solvers.problem import Clock, Problem
 

@@ -1,10 +1,8 @@
 import pytest
 
+from classorder import InputError, Order, export_order, make_order
 from classorder.datasets.catalog import load_manifest, resolve
-from classorder.errors import InputError
-from classorder.orders.export import build_export, export_order
-from classorder.orders.families import make_order
-from classorder.orders.order import Order
+from classorder.orders.export import build_export
 from classorder.orders.phases import cut
 
 IDS = [2, 0, 1, 5, 3, 4, 9, 6, 7, 8]

@@ -6,11 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from orders.order_helpers import every_order, naive_value, random_matrix
 
+from classorder import DistanceMatrix, InputError, make_order
 from classorder.datasets.catalog import load_manifest
-from classorder.distances.matrix import DistanceMatrix
-from classorder.errors import InputError
 from classorder.orders import families
-from classorder.orders.families import make_order, make_orders
+from classorder.orders.families import make_orders
 from classorder.orders.phases import PhaseOptions, equal_sizes
 from classorder.orders.published import NAMED, even_phases, group_phases
 from classorder.orders.solvers import annealing

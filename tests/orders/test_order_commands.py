@@ -7,10 +7,9 @@ import pytest
 from orders.order_helpers import random_matrix
 from typer.testing import CliRunner
 
+from classorder import DistanceMatrix, Order
 from classorder.cli.main import app
 from classorder.datasets.catalog import load_manifest, resolve
-from classorder.distances.matrix import DistanceMatrix
-from classorder.orders.order import Order
 
 
 @pytest.fixture(autouse=True)

@@ -5,10 +5,8 @@ import re
 import numpy as np
 import pytest
 
+from classorder import Order, export_order, make_order
 from classorder.datasets.catalog import load_manifest
-from classorder.orders.export import export_order
-from classorder.orders.families import make_order
-from classorder.orders.order import Order
 
 pytestmark = pytest.mark.peers
 

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from classorder import InputError, Order
 from classorder.datasets.catalog import load_manifest
 from classorder.datasets.dataset import DatasetRef
-from classorder.errors import InputError
-from classorder.orders.order import Order, Score
+from classorder.orders.order import Score
 from classorder.orders.phases import PhaseOptions, cut
 
 PHASES = (("cat", "ant"), ("bee b",))  # label ids 2, 0, 1: not its own inverse

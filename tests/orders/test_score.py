@@ -5,12 +5,10 @@ from hypothesis import strategies as st
 from orders.order_helpers import cases, every_order, naive_value, random_matrix
 from scipy.sparse.csgraph import minimum_spanning_tree
 
-from classorder.distances.matrix import DistanceMatrix
-from classorder.errors import InputError
+from classorder import DistanceMatrix, InputError, Order, score_order
 from classorder.orders.objectives import OBJECTIVES
-from classorder.orders.order import Order
 from classorder.orders.phases import cut
-from classorder.orders.score import rank_among_random, score_order
+from classorder.orders.score import rank_among_random
 
 AT = np.array([0.0, 1, 3, 7])
 LINE = DistanceMatrix("abcd", abs(AT[:, None] - AT))

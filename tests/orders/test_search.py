@@ -7,13 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from orders.order_helpers import cases, every_order, naive_value, random_matrix
 
-from classorder.distances.matrix import DistanceMatrix
-from classorder.errors import InputError
+from classorder import DistanceMatrix, InputError, score_order, search_order
 from classorder.orders import search
 from classorder.orders.constraints import space
 from classorder.orders.objectives import OBJECTIVES, phase_weights
-from classorder.orders.score import score_order
-from classorder.orders.search import search_order
 from classorder.orders.solvers import annealing, problem, proofs
 from classorder.orders.solvers.problem import Clock, Problem
 

@@ -7,9 +7,8 @@ import pytest
 from orders.order_helpers import every_order, naive_value, random_matrix
 from typer.testing import CliRunner
 
+from classorder import InputError, search_order
 from classorder.cli.main import app
-from classorder.errors import InputError
-from classorder.orders.search import search_order
 
 
 @pytest.fixture
