@@ -25,7 +25,7 @@ def little_overhead(monkeypatch):
     """Beside toy data, these two take longer than the training."""
     gc.collect()
     gc.freeze()  # so that no collection walks through torch's million objects again
-    monkeypatch.setattr("traceback.format_stack", lambda: [])  # twice in each torch.manual_seed
+    monkeypatch.setattr("traceback.format_stack", list)  # twice in each torch.manual_seed
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """The commands as a user types them."""
 
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -56,8 +57,8 @@ def test_a_head_on_embeddings_from_a_flat_list():
     assert [phase["classes"] for phase in result["phases"]] == [["ant", "cat"], ["bee"]]
     assert (result["final_accuracy"], result["recipe"]["memory"]) == (100, 6)
     on_val = invoke(f"{line} --memory 6 --set lr=0.1 --split val")
-    assert "icarl on val: final accuracy 100.00%" in on_val.stdout
-    assert "Phase 1 of 2: 100.00%, with 'ant', 'cat' new" in on_val.stderr
+    assert re.search(r"\bval\b.*100\.00%", on_val.stdout)
+    assert re.search(r"1 of 2\D+100\.00%.*'ant', 'cat'", on_val.stderr)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """Reading and writing any file: encodings, TOML, full disks and locks."""
 
 import errno
-import fcntl
 import os
 import subprocess
 import sys
@@ -12,7 +11,6 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from classorder import InputError
-from classorder.datasets.load import load_dataset
 from classorder.errors import DiskFullError
 from classorder.files import check_outputs, locked, read_text, read_toml, set_aside, written_whole
 
@@ -87,7 +85,7 @@ def test_no_damaged_file_replaces_an_earlier_one(tmp_path, caplog):
         set_aside(tmp_path / "a.json")
     kept = {file.name: file.read_text() for file in tmp_path.iterdir()}
     assert kept == {"a.json.damaged": "first", "a.json.damaged-2": "second"}
-    assert "set aside as a.json.damaged-2" in caplog.text
+    assert "a.json.damaged-2" in caplog.text
 
 
 def test_outputs_that_would_do_harm(tmp_path):
@@ -123,19 +121,3 @@ def test_a_lock_ends_with_its_process(tmp_path):
         holder.kill()
     with locked(tmp_path) as held:
         assert held
-
-
-@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
-def test_without_flock_a_lock_file_blocks_nothing(tmp_path, coded, monkeypatch, code):
-    def absent(*_):
-        raise OSError(code, os.strerror(code))
-
-    monkeypatch.setattr(fcntl, "flock", absent)
-    monkeypatch.setenv("CLASSORDER_CACHE", str(tmp_path / "cache"))
-    folder = coded.folders(tmp_path / "images", ("a", "b"))
-    load_dataset(folder)
-    next(tmp_path.rglob("*.lock")).write_text("1\nanother-host\n")
-    next(tmp_path.rglob("index.json")).unlink()
-    coded.check(load_dataset(folder), 2, 2)
-    with locked(tmp_path) as held:
-        assert not held

@@ -95,4 +95,4 @@ def test_a_manifest_over_embeddings_takes_a_subset(tmp_path):
 def test_a_second_label_column_is_not_a_feature(tmp_path, caplog):
     (tmp_path / "e.csv").write_text("x,y,label,target\n1,2,cat,0\n3,4,dog,1\n")
     assert load_embeddings(tmp_path / "e.csv").train.inputs.tolist() == [[1, 2], [3, 4]]
-    assert "'target' are not read" in caplog.text
+    assert "'target'" in caplog.text

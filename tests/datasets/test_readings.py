@@ -71,7 +71,7 @@ def test_embeddings_beside_their_images(table, tmp_path, caplog):
     assert load_dataset(
         table("w.csv", f"path,label,{wide}", "{file},{name}" + ",1" * 16)
     ).is_embeddings
-    assert "has both image files and 16 numbered columns" in caplog.text
+    assert re.search(r"w\.csv\D+16\b", caplog.text)
     assert not load_dataset(
         manifest(tmp_path, root="w.csv", columns={"path": "path"})
     ).is_embeddings

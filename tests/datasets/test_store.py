@@ -1,7 +1,9 @@
 """The cache: reused while the files stay the same, and never left half written."""
 
 import errno
+import fcntl
 import logging
+import os
 import shutil
 import subprocess
 import sys
@@ -14,6 +16,7 @@ import pytest
 from classorder import InputError
 from classorder.datasets import store
 from classorder.datasets.load import load_dataset
+from classorder.files import locked
 
 
 @pytest.fixture
@@ -91,6 +94,20 @@ def test_an_unwritable_cache_names_the_remedy(folder, cache):
     cache.touch()
     with pytest.raises(InputError, match="CLASSORDER_CACHE"):
         load_dataset(folder)
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
+def test_without_flock_a_lock_file_blocks_nothing(tmp_path, folder, coded, monkeypatch, code):
+    def absent(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(fcntl, "flock", absent)
+    load_dataset(folder)
+    next(tmp_path.rglob("*.lock")).write_text("1\nanother-host\n")
+    next(tmp_path.rglob("index.json")).unlink()
+    coded.check(load_dataset(folder), 2, 2)
+    with locked(tmp_path) as held:
+        assert not held
 
 
 PEAK = """

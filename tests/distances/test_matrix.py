@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import squareform
 
 from classorder import DistanceMatrix, InputError
-from classorder.datasets.dataset import DatasetRef
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "v1"
 NAMES = ("cat", "dog", "café")
@@ -59,7 +58,7 @@ def test_a_damaged_file_loads_or_gets_our_message(folder, suffix, data):
 def test_version_1_files_open():
     matrix = DistanceMatrix.load(FIXTURES / "distances.npz")
     assert (matrix.metric, matrix.proxy) == ("md-led", "supervised")
-    assert matrix.dataset == DatasetRef(name="pets", root="data")
+    assert (matrix.dataset.name, matrix.dataset.root) == ("pets", "data")
     assert matrix.settings == {"shrinkage": "none", "md_weight": 1.0}
     for loaded in matrix, DistanceMatrix.load(FIXTURES / "distances.csv"):
         assert loaded.classes == NAMES and loaded.distances.tolist() == VALUES
@@ -105,7 +104,8 @@ def test_round_off_is_mended_and_a_stray_diagonal_is_announced(caplog):
     matrix = DistanceMatrix(NAMES, changed(d01=1.5000001, d11=-1e-9))
     assert matrix.distances[0, 1] == matrix.distances[1, 0] and not caplog.text
     assert DistanceMatrix(NAMES, changed(d11=0.2)).distances.tolist() == VALUES
-    assert "from 'dog' to 'dog' is 0.2" in caplog.text
+    [notice] = caplog.messages
+    assert notice.count("'dog'") == 2 and "0.2" in notice
 
 
 def test_a_newer_version_is_refused(tmp_path):

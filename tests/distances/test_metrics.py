@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -122,7 +123,7 @@ def test_auto_shrinks_when_a_covariance_must_be_singular_and_says_so(count, chos
     matrix = compute_distances(statistics, metric="md-led")
     assert matrix.settings["shrinkage"] == chosen
     assert (matrix.distances == measured(statistics, "md-led", shrinkage=chosen)).all()
-    assert ("'class 0' has 5 samples in 5 dimensions" in caplog.text) == (chosen == "oas")
+    assert bool(re.search(r"'class 0'\D+5\D+5\b", caplog.text)) == (chosen == "oas")
 
 
 def test_md_led_is_shrunk_where_the_ridge_would_decide_it(caplog):
@@ -172,7 +173,8 @@ def test_confusion_is_one_minus_the_symmetrised_shares(caplog):
     shares = [[0.5, 0.5, 0], [0.1, 0.9, 0], [0, 0, 1]]
     statistics = statistics_of(samples(classes=3), confusion=shares)
     np.testing.assert_allclose(squareform(measured(statistics, "confusion")), [0.7, 1, 1])
-    assert "never confuses 1 of the 3 classes" in caplog.text
+    [notice] = caplog.messages
+    assert re.findall(r"\d+", notice)[:2] == ["1", "3"]
     chosen = statistics.subset(["class 2", "class 1", "class 0"])
     np.testing.assert_allclose(squareform(measured(chosen, "confusion")), [1, 1, 0.7])
 

@@ -6,7 +6,6 @@ import pytest
 
 from classorder import InputError, compute_distances
 from classorder.datasets.catalog import load_manifest
-from classorder.distances.wu_palmer import wu_palmer
 
 
 @pytest.fixture(scope="module")
@@ -55,13 +54,15 @@ def test_superclasses_stand_in_for_a_taxonomy(tmp_path, caplog):
     groups = {"fish": "fish", "eel": "fish", "oak": "tree"}
     matrix = of_manifest(tmp_path, classes=list(groups), superclasses=groups)
     assert matrix.distances[0].tolist() == [0, 0.5, 1]
-    assert "superclasses are the hierarchy" in caplog.text
+    [notice] = caplog.messages
+    assert "superclasses" in notice
 
 
-def test_a_tie_between_ancestors_goes_to_the_first_name():
+def test_a_tie_between_ancestors_goes_to_the_first_name(tmp_path):
     def distance(deep, shallow):
         parents = {deep: ["root", "mid"], shallow: ["root"], "mid": ["root"]}
-        return wu_palmer(["x", "y"], parents | {"x": [deep, shallow], "y": [deep, shallow]})[0, 1]
+        parents |= {"x": [deep, shallow], "y": [deep, shallow]}
+        return of_manifest(tmp_path, classes=["x", "y"], hypernyms=parents).distances[0, 1]
 
     assert distance(deep="a", shallow="b") == pytest.approx(1 - 6 / 8)
     assert distance(deep="b", shallow="a") == pytest.approx(1 - 4 / 6)

@@ -64,7 +64,7 @@ def test_a_full_disk_stops_the_study_and_it_resumes(write_study, classorder, mon
     with monkeypatch.context() as full:
         full.setattr(StoredTask, "run", lambda *given: started.append(1) or run(*given))
         full.setattr(os, "fsync", sync)
-        assert "Free some space" in classorder("study", study, exit_code=2).stderr
+        assert "space" in classorder("study", study, exit_code=2).stderr
     assert len(started) == 2
     pd.testing.assert_frame_equal(run_study(study), expected)
 

@@ -67,7 +67,7 @@ def test_test_rows_are_kept_out_of_the_statistics_and_give_the_accuracy():
 def test_label_ids_become_the_names_of_the_given_data_set():
     features, labels = write_embeddings(np.tile(np.arange(100), 2))
     result = run("features --embeddings e.npz --dataset cifar100 --root .")
-    assert "label ids of cifar100" in result.stderr
+    assert "label ids" in result.stderr
     statistics = ClassStatistics.load("stats.npz")
     assert statistics.dataset.name == "cifar100"
     np.testing.assert_allclose(statistics.subset(["bowl"]).means[0], features[labels == 10].mean(0))

@@ -306,15 +306,14 @@ def test_an_interrupted_embedding_resumes(images, timm_folder, embedded_blocks, 
 def test_other_weights_under_the_same_name_are_another_run(images, timm_folder, method):
     from safetensors.torch import load_file, save_file
 
-    def identity():
-        learner = method_learner(method=method, dataset="images.json", backbone="copy", settings={})
-        return learner.identity(Trial(Order.load("order.json"), 0))
-
     shutil.copytree(timm_folder, "copy")
-    before, weights = identity(), load_file(timm_folder / "model.safetensors")
-    assert identity() == before
+    options = {"method": method, "backbone": "copy", "out": "run"}
+    options["settings"] = {"epochs": 1} if method == "wa" else {}
+    assert run(**options) == run(**options)
+    weights = load_file(timm_folder / "model.safetensors")
     save_file(weights | {"norm.bias": weights["norm.bias"] + 1}, "copy/model.safetensors")
-    assert identity().difference(before) == "other data"
+    with pytest.raises(InputError, match="other data"):
+        run(**options)
 
 
 @pytest.mark.parametrize("method", ["wa", "icarl", "lucir"])

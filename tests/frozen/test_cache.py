@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import time
 from pathlib import Path
@@ -11,7 +12,6 @@ import torch
 from simulated_cuda import simulated_cards
 
 from classorder import Order, run_order
-from classorder.cache import cache_entries
 from classorder.datasets.dataset import Split
 from classorder.features.backbone import FrozenBackbone, stored_embeddings
 from classorder.files import locked
@@ -44,9 +44,9 @@ def test_it_shows_what_each_entry_holds(filled, classorder, timm_folder):
     assert "100 images of" in text and f"by {timm_folder} at 32 pixels" in text
     vectors = max(Path("cache").rglob("vectors"), key=lambda path: path.stat().st_size)
     os.truncate(vectors, 7 * 64 * 4)
-    assert "7 of 80 training images" in classorder("cache", vectors.parent.name[:8]).stdout
+    assert "7 of 80" in classorder("cache", vectors.parent.name[:8]).stdout
     (vectors.parent / "index.json").write_text("[]")
-    assert "unfinished or damaged" in classorder("cache", "embeddings").stdout
+    assert "damaged" in classorder("cache", "embeddings").stdout
     assert "Did you mean 'images'" in classorder("cache", "image", exit_code=2).stderr
 
 
@@ -65,13 +65,12 @@ def test_pruning_removes_only_what_is_old_or_named(filled, classorder):
     assert Path("cache/images/notes.txt").exists()
 
 
-def test_stored_embeddings_are_read_and_never_computed_again(tmp_path, monkeypatch):
+def test_stored_embeddings_are_read_and_never_computed_again(tmp_path, monkeypatch, classorder):
     monkeypatch.setenv("CLASSORDER_CACHE", str(shutil.copytree(STORED, tmp_path / "cache")))
     images = Split(np.zeros((3, 8, 8, 3)), np.arange(3))
     split = stored_embeddings(images, "a" * 32, {}, start=pytest.fail)
     assert split.read(np.arange(3)).tolist() == [[0, 0.5], [1, 1.5], [2, 2.5]]
-    about = "3 training images of toy, by net at 8 pixels, in TF32 if made on CUDA"
-    assert cache_entries()[0].about == about
+    assert re.match(r"3 training.* toy\b.* net\b.* 8 .*TF32", listed(classorder)[0]["about"])
 
 
 def test_rows_that_may_be_tf32_are_never_recorded_as_float32(

@@ -4,10 +4,10 @@ import json
 
 import numpy as np
 import pytest
+from orders.order_helpers import cut
 
 from classorder import InputError, Order
 from classorder.learners.reported import read_reported
-from classorder.orders.phases import cut
 
 
 def result(rng, sizes, images, *, newest_only=False):

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -91,7 +92,7 @@ def test_an_edit_is_announced_and_its_old_results_may_be_kept(study, caplog):
     Path("signs.py").write_text(HELPER)
     negate("late.py", "+1")
     assert accuracy(study) < 5
-    assert "'late.py' changed, so 1 finished run will be repeated" in caplog.text
+    assert re.search(r"'late\.py'\D+1\b.*--keep-results", caplog.text)
 
 
 def test_an_unrelated_file_and_a_move_repeat_nothing(study, monkeypatch, workspace):

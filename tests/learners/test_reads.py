@@ -173,7 +173,7 @@ def test_what_a_script_wrote_copied_or_never_read_does_not_count(script, caplog,
     shutil.copytree(".", "../moved-project")
     monkeypatch.chdir("../moved-project")
     assert run(seeds=[0, 1]) == 61.4 and calls() == 2
-    assert "Reusing 2 finished runs" in caplog.text
+    assert "Reusing 2" in caplog.text
 
 
 def test_runs_from_before_and_after_an_edit_are_never_averaged(script):

@@ -1,11 +1,17 @@
 """The definitions written out naively, and small matrices to try them on."""
 
-from itertools import combinations, pairwise
+from itertools import accumulate, combinations, pairwise
 
 import numpy as np
 from hypothesis import strategies as st
 
 from classorder import DistanceMatrix
+
+OBJECTIVES = ("sigma-min", "within-phase", "adjacent")
+
+
+def cut(classes, sizes):
+    return [classes[start:end] for start, end in pairwise([0, *accumulate(sizes)])]
 
 
 def naive_value(matrix, phases, objective="sigma-min"):

@@ -15,15 +15,15 @@ from orders.order_helpers import (
 )
 from scipy.stats import chisquare
 
-from classorder import Constraints, InputError, Order, make_order, search_order
+from classorder import Constraints, DistanceMatrix, InputError, Order, make_order, search_order
 from classorder.orders.constraints import space
 from classorder.orders.constraints.moves import exchange
-from classorder.orders.constraints.rules import as_constraints
 from classorder.orders.constraints.space import OrderSpace
 from classorder.orders.objectives import OBJECTIVES, phase_weights
 from classorder.orders.solvers import annealing, proofs
 from classorder.orders.solvers.problem import Clock, Problem
 
+FOUR = DistanceMatrix("abcd", 1 - np.eye(4))
 GOALS = [(objective, maximize) for objective in OBJECTIVES for maximize in (False, True)]
 
 
@@ -60,14 +60,14 @@ def test_results_obey_and_equal_brute_force_or_no_order_exists(case, goal):
     for order in (found, make_order("random", distances=matrix, **options)):
         assert order.sizes == sizes
         assert naive_obeys(table, order.phases)
-        assert as_constraints(order.origin.get("constraints")) == as_constraints(table)
+        assert Constraints(**order.origin.get("constraints", {})) == Constraints(**table)
 
 
 @settings(max_examples=100)
 @given(ruled_cases(most=7))
 def test_the_solver_alone_decides_rightly_and_a_conflict_has_no_rule_to_spare(case):
     matrix, sizes, table = case
-    rules, possible = as_constraints(table).rules, allowed_orders(matrix.classes, sizes, table)
+    rules, possible = Constraints(**table).rules, allowed_orders(matrix.classes, sizes, table)
     assume(rules)
     blocks = space._Blocks(rules, sizes)
     solved = blocks.solve(10) if blocks.narrow() else None
@@ -86,7 +86,7 @@ def test_the_solver_alone_decides_rightly_and_a_conflict_has_no_rule_to_spare(ca
 @given(ruled_cases())
 def test_broken_rules_are_those_that_do_not_hold(case):
     matrix, sizes, table = case
-    phases, constraints = next(every_order(matrix.classes, sizes)), as_constraints(table)
+    phases, constraints = next(every_order(matrix.classes, sizes)), Constraints(**table)
     expected = [str(r) for r in constraints.rules if not naive_obeys(table_of([r]), phases)]
     assert [line.split(": in")[0] for line in constraints.broken_by(Order(phases))] == expected
 
@@ -230,4 +230,4 @@ def test_a_file_as_people_write_it(tmp_path, text):
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, text, message):
     (tmp_path / "rules.toml").write_text(text)
     with pytest.raises(InputError, match=rf"rules\.toml: .*{message}"):
-        OrderSpace("abcd", (2, 2), tmp_path / "rules.toml")
+        make_order("random", distances=FOUR, per_phase=2, constraints=tmp_path / "rules.toml")

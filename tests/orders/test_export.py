@@ -1,9 +1,10 @@
+import json
+
 import pytest
+from orders.order_helpers import cut
 
 from classorder import InputError, Order, export_order, make_order
 from classorder.datasets.catalog import load_manifest, resolve
-from classorder.orders.export import build_export
-from classorder.orders.phases import cut
 
 IDS = [2, 0, 1, 5, 3, 4, 9, 6, 7, 8]
 
@@ -22,7 +23,7 @@ def digits_order(*sizes):
         (
             "avalanche",
             (5, 1),
-            {"fixed_class_order": IDS[:6], "n_experiences": 2, "per_exp_classes": {0: 5, 1: 1}},
+            {"fixed_class_order": IDS[:6], "n_experiences": 2, "per_exp_classes": {"0": 5, "1": 1}},
         ),
         (
             "mammoth",
@@ -37,8 +38,11 @@ def digits_order(*sizes):
         ),
     ],
 )
-def test_settings(to, sizes, settings):
-    assert build_export(digits_order(*sizes), to).settings == settings
+def test_settings(tmp_path, classorder, to, sizes, settings):
+    digits_order(*sizes).save(tmp_path / "o.json")
+    printed = json.loads(classorder("export", tmp_path / "o.json", "--to", to, "--json").stdout)
+    assert printed.pop("text") == export_order(digits_order(*sizes), to)
+    assert printed == settings | {"to": to, "sizes": list(sizes)}
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import json
 from itertools import permutations
 
 import numpy as np
@@ -6,12 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from orders.order_helpers import every_order, naive_value, random_matrix
 
-from classorder import DistanceMatrix, InputError, make_order
+from classorder import DistanceMatrix, InputError, Order, make_order
 from classorder.datasets.catalog import load_manifest
 from classorder.orders import families
-from classorder.orders.families import make_orders
-from classorder.orders.phases import PhaseOptions, equal_sizes
-from classorder.orders.published import NAMED, even_phases, group_phases
+from classorder.orders.published import even_phases, group_phases
 from classorder.orders.solvers import annealing
 
 
@@ -40,18 +39,28 @@ def test_podnets_orders_are_found_by_name(number, start):
     assert make_order(f"podnet-{number}", distances=bare).classes == order.classes
 
 
-def test_draw_k_is_numpys_permutation_for_seed_plus_k():
-    for k, order in enumerate(make_orders("random", 3, PhaseOptions(), "cifar25", seed=7)):
+@pytest.fixture
+def draws(workspace, classorder):
+    def draw(*arguments):
+        printed = json.loads(classorder("order", *arguments, "--json").stdout)
+        return [Order.load(file) for file in printed["files"]]
+
+    return draw
+
+
+def test_draw_k_is_numpys_permutation_for_seed_plus_k(draws):
+    orders = draws("random", "--count", 3, "--dataset", "cifar25", "--seed", 7)
+    assert [order.sizes for order in orders] == [(5,) * 5] * 3
+    for k, order in enumerate(orders):
         assert order.ids() == np.random.RandomState(7 + k).permutation(25).tolist()
-        assert order.sizes == (5,) * 5
 
 
-def test_draws_are_distinct_or_refused():
-    orders = make_orders("group", 40, PhaseOptions(), "cifar25")
+def test_draws_are_distinct_or_refused(draws, classorder):
+    orders = draws("group", "--count", 40, "--dataset", "cifar25")
     assert len({order.id for order in orders}) == 40
     assert all(make_order("group", "cifar25", seed=o.origin["seed"]) == o for o in orders)
-    with pytest.raises(InputError, match="only 10 distinct"):
-        make_orders("random", 11, PhaseOptions(phases="9,1"), "digits")
+    line = "order random --count 11 --phases 9,1 --dataset digits"
+    assert "only 10" in classorder(*line.split(), exit_code=2).stderr
 
 
 @pytest.mark.parametrize(("family", "each"), [("even", 10), ("group", 2), ("coarse", 2)])
@@ -67,7 +76,7 @@ def test_coarse_follows_cifars_superclass_order():
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=6), st.integers(1, 9), st.integers(1, 20))
 def test_even_gives_each_phase_its_rounded_share(members, per_phase, base):
     groups, total = named_groups(members), sum(members)
-    sizes = (min(base, total), *equal_sizes(total - base, per_phase))
+    sizes = (min(base, total), *(min(per_phase, total - k) for k in range(base, total, per_phase)))
     for spread in (group_phases, even_phases):
         phases = spread(groups, sizes, np.random.RandomState(0))
         assert tuple(map(len, phases)) == sizes
@@ -129,7 +138,13 @@ def masana_cost(name, matrix, classes):
     return (weights * similarity).sum()
 
 
-@pytest.mark.parametrize("name", NAMED[:6])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(f"{aim}-confusion" for aim in ("max", "min")),
+        *(f"{aim}-task-confusion" for aim in ("equal", "increasing", "decreasing", "min")),
+    ],
+)
 def test_masanas_orders_optimise_their_cost(name):
     matrix, best = random_matrix(6, 3), max if name.startswith("min") else min
     order = make_order(name, distances=matrix, per_phase=2)

@@ -34,7 +34,10 @@ def test_search_then_score_then_export():
     assert [len(phase) for phase in found["phases"]] == [5] * 5
     assert "trout" in found["phases"][1]
     assert found["dataset"] == {"name": "cifar25", "root": None}
-    assert " ".join(found["score"]) == "metric proxy objective maximize value bound gap optimal"
+    assert list(found["score"]) == [
+        *("metric", "proxy", "objective", "maximize"),
+        *("value", "bound", "gap", "optimal"),
+    ]
 
     Path("ids.txt").write_text(str(run("export greedy.json --to pycil --json")["class_order"]))
     for scored in run("score greedy.json ids.txt --json")["scores"]:
@@ -50,7 +53,7 @@ def test_search_prints_score_bound_gap_and_the_next_command():
     printed, score = run("search --solver global --phases 10,15"), Order.load("global.json").score
     for part in (f"Score {score.value:.6g}", f"bound {score.bound:.6g}", f"gap {score.gap:.2%}"):
         assert part in printed
-    assert "Optimal: proved by integer" in printed
+    assert "Optimal" in printed and Order.load("global.json").origin["proof"] == "milp"
     assert printed.endswith("Next: cil-run --order global.json\n")
 
 
@@ -63,8 +66,9 @@ def test_constraints_from_a_file_to_an_order_and_its_check():
     assert shuffle["origin"]["constraints"]["pins"] == {d: 4, e: 1}
     assert (d in shuffle["phases"][3], e in shuffle["phases"][0]) == (True, True)
     assert "not an accuracy" in run("search --constraints rules.toml")
-    printed = run("score random.json global.json --constraints rules.toml")
-    assert printed.count("obeys every rule") == 2
+    line = "score random.json global.json --constraints rules.toml"
+    assert [one["broken"] for one in run(f"{line} --json")["scores"]] == [[], []]
+    assert (printed := run(line)).count("obeys") == 2
     assert "classorder stress" in printed
 
     shuffle["phases"].reverse()

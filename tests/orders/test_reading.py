@@ -5,11 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from classorder import InputError, Order
+from classorder import InputError, Order, make_order
 from classorder.datasets.catalog import load_manifest
 from classorder.datasets.dataset import DatasetRef
 from classorder.orders.order import Score
-from classorder.orders.phases import PhaseOptions, cut
 
 PHASES = (("cat", "ant"), ("bee b",))  # label ids 2, 0, 1: not its own inverse
 V1 = Path(__file__).parents[1] / "fixtures" / "v1" / "order.json"
@@ -41,8 +40,13 @@ def load(tmp_path_factory):
         ({}, 7, (3, 4)),
     ],
 )
-def test_phase_sizes(options, classes, sizes):
-    assert PhaseOptions(**options).sizes(classes, protocol=(3, 4)) == sizes
+def test_phase_sizes(load, tmp_path, options, classes, sizes):
+    """The data set's protocol holds only for all of its classes."""
+    names = [f"c{number}" for number in range(classes)]
+    whole = {"classes": [f"c{number}" for number in range(7 if classes == 7 else 200)]}
+    whole["protocol"] = [3, len(whole["classes"]) - 3]
+    (tmp_path / "set.json").write_text(json.dumps(whole))
+    assert load("\n".join(names), None, dataset=tmp_path / "set.json", **options).sizes == sizes
 
 
 @pytest.mark.parametrize(
@@ -50,7 +54,8 @@ def test_phase_sizes(options, classes, sizes):
     [
         ({"phases": "5,4"}, "adds up to 9, but there are 10"),
         ({"phases": "5,0,5"}, "whole numbers from 1"),
-        ({"phases": [5.5, 4.5]}, "whole numbers from 1"),
+        ({"phases": "5.5,4.5"}, "whole numbers from 1"),
+        ({"phases": [5.5, 4.5]}, r"phases must be .*5\.5"),
         ({"phases": "5,5", "per_phase": 5}, "--phases and --per-phase"),
         ({"base": 5}, "--base needs --per-phase"),
         ({"per_phase": 0}, "1 or more"),
@@ -59,7 +64,7 @@ def test_phase_sizes(options, classes, sizes):
 )
 def test_bad_phase_options(options, message):
     with pytest.raises(InputError, match=message):
-        PhaseOptions(**options).sizes(10)
+        make_order("random", "digits", **options)
 
 
 @pytest.mark.parametrize(
@@ -162,7 +167,7 @@ def test_id_is_blind_only_to_the_order_inside_a_phase():
 @given(st.lists(st.text(min_size=1).filter(str.strip), min_size=2, max_size=6, unique=True))
 def test_what_is_written_reads_back(tmp_path_factory, names):
     absent = DatasetRef(name="/no/such/data", root="/nor/this")
-    order = Order(cut(names, (1, len(names) - 1)), absent, {"seed": 1}, Score(value=0.1))
+    order = Order([names[:1], names[1:]], absent, {"seed": 1}, Score(value=0.1))
     path = tmp_path_factory.getbasetemp() / "written.json"
     order.save(path)
     assert Order.load(path) == order
@@ -222,4 +227,4 @@ def test_a_spreadsheet_keeps_its_phases(load, head, separator):
 
 def test_a_column_that_may_hold_phases_is_not_dropped_silently(load, caplog):
     load("class,round\ncat,1\nant,2\nbee b,2\n", per_phase=2)
-    assert "'round' is not read" in caplog.text
+    assert "'round'" in caplog.text

@@ -1,14 +1,13 @@
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from orders.order_helpers import cases, every_order, naive_value, random_matrix
+from orders.order_helpers import OBJECTIVES, cases, cut, every_order, naive_value, random_matrix
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 from classorder import DistanceMatrix, InputError, Order, score_order
-from classorder.orders.objectives import OBJECTIVES
-from classorder.orders.phases import cut
-from classorder.orders.score import rank_among_random
 
 AT = np.array([0.0, 1, 3, 7])
 LINE = DistanceMatrix("abcd", abs(AT[:, None] - AT))
@@ -60,8 +59,10 @@ def test_a_missed_bound_of_zero_has_no_gap():
     assert (score.bound, score.gap, score.optimal) == (0, None, False)
 
 
-def test_standing_among_random_orders():
+def test_standing_among_random_orders(workspace, classorder):
     # The four first classes give 11, 9, 9 and 17.
-    standing = rank_among_random(Order([["a"], ["b", "c", "d"]]), LINE)
-    assert standing.mean == pytest.approx(11.5, abs=0.5)
-    assert standing.percentile == pytest.approx(62.5, abs=5)
+    Order([["a"], ["b", "c", "d"]]).save("order.json")
+    LINE.save("distances.npz")
+    [score] = json.loads(classorder("score", "order.json", "--json").stdout)["scores"]
+    assert score["random"]["mean"] == pytest.approx(11.5, abs=0.5)
+    assert score["random"]["percentile"] == pytest.approx(62.5, abs=5)
