@@ -45,6 +45,12 @@ def no_figures(monkeypatch):
 
 
 @pytest.fixture
+def no_earlier_fits(monkeypatch):
+    """A closed-form learner remembers its last ones, and they may be another test's."""
+    monkeypatch.setattr("classorder.learners.frozen.closed_form._recent", {})
+
+
+@pytest.fixture
 def steps(monkeypatch):
     """A list that grows by one with each training step of this process."""
     from classorder.training import fit

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Importing from timm")
 
 
 @pytest.fixture
-def pilot(reference_data, tmp_path, monkeypatch):
+def pilot(no_earlier_fits, reference_data, tmp_path, monkeypatch):
     moved = pytest.importorskip("timm.layers.weight_init")  # PILOT was written for an older timm
     monkeypatch.setitem(sys.modules, "timm.models.layers.weight_init", moved)
     if not (archive := reference_data.parent / "peers" / "pilot.tar.gz").exists():

@@ -20,6 +20,7 @@ from classorder.learners.single import method_learner
 from classorder.training.pretrained.from_transformers import TransformersModel
 from classorder.training.recipe import load_recipe
 
+pytestmark = pytest.mark.usefixtures("no_earlier_fits")
 CPU = torch.device("cpu")
 
 

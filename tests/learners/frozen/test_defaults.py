@@ -20,6 +20,7 @@ from classorder import InputError, load_model, run_order
 from classorder.learners.frozen.closed_form import Frozen
 from classorder.learners.learner import Trial
 
+pytestmark = pytest.mark.usefixtures("no_earlier_fits", "no_figures")
 ORDER = order_of("ab", "cd", "ef", "gh")
 
 
@@ -120,7 +121,7 @@ def test_what_the_memory_cannot_hold_is_refused(monkeypatch, method):
 @pytest.fixture
 def stored(workspace):
     """A study of the release in which the papers' values were the defaults."""
-    shutil.copytree(Path(__file__).parents[1] / "fixtures/frozen-v1", workspace, dirs_exist_ok=True)
+    shutil.copytree(Path(__file__).parents[2] / "fixtures/frozen-v1", workspace, dirs_exist_ok=True)
     return workspace / "out"
 
 

@@ -17,6 +17,7 @@ from classorder.features.backbone import FrozenBackbone, stored_embeddings
 from classorder.files import locked
 from classorder.learners.outcome import UNSEEN, Predictions
 
+pytestmark = pytest.mark.usefixtures("no_earlier_fits")
 STORED = Path(__file__).parents[1] / "fixtures" / "v1" / "frozen"
 
 

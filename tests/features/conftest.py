@@ -4,13 +4,6 @@ import numpy as np
 import pytest
 import torch
 
-from classorder.learners.frozen import closed_form
-
-
-@pytest.fixture(autouse=True)
-def nothing_remembered(monkeypatch):
-    monkeypatch.setattr(closed_form, "_recent", {})
-
 
 @pytest.fixture(scope="session")
 def timm_folder(tmp_path_factory):

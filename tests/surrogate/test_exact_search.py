@@ -17,6 +17,7 @@ from classorder.surrogate import exact_search as exact
 from classorder.surrogate.exact_search import exact_search
 from classorder.surrogate.question import Question
 
+pytestmark = pytest.mark.usefixtures("no_earlier_fits", "no_figures")
 METHODS = ["ncm", "ridge", "slda", "fecam"]
 
 

@@ -13,6 +13,7 @@ from classorder.learners.frozen.closed_form import Frozen
 from classorder.learners.learner import Trial
 from classorder.learners.outcome import UNSEEN, Predictions
 
+pytestmark = pytest.mark.usefixtures("no_earlier_fits")
 ORDER = order_of("fb", "d", "aec")
 COUNTS = (12, 7, 9, 15, 11, 8)
 CASES = [
