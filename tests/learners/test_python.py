@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import runpy
 import subprocess
 import sys
 from functools import partial
@@ -231,3 +232,11 @@ def test_a_stress_test_takes_a_method_class():
 
     plan = stress_test(dataset=DATA, method=Mine, per_phase=2, runs=4, plan=True)
     assert (len(plan["pending"]), plan["done"]) == (4, False)
+
+
+def test_the_example_gives_a_frame_and_a_figure():
+    frame = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "arrays.py"))["frame"]
+    final = frame.groupby("method").final_accuracy
+    assert final.min()["joint"] > 90 and final.max()["SGDClassifier"] < 50
+    assert final.nunique()["joint"] == 1  # the same classes, whatever their order
+    assert Path("arrays.png").stat().st_size > 5000
