@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 METHODS = {
     "post-scaling": ("rescaling.PostScaling", "Replay; logits corrected for the class prior."),
     "icarl": ("icarl.Icarl", "Replay; the nearest mean of exemplars."),
-    "eeil": ("eeil.Eeil", "Replay; then fine-tuning on a balanced set."),
-    "lsil": ("lsil.Lsil", "Replay; new logits rescaled on a held-out set. Also named bic."),
+    "eeil": ("two_stage.Eeil", "Replay; then fine-tuning on a balanced set."),
+    "lsil": ("two_stage.Lsil", "Replay; new logits rescaled on a held-out set. Also named bic."),
     "il2m": ("rescaling.Il2m", "Replay; old logits rectified by stored statistics."),
     "wa": ("rescaling.WeightAligning", "Replay; new weights aligned to the old ones' norm."),
     "replay": ("replay.Replay", "Replay and distillation, with no correction."),

@@ -1,8 +1,14 @@
-"""A run's folder and its result.json. Every accuracy is in percent."""
+"""A run's accuracies, its result.json and its folder. Every accuracy is in percent."""
 
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from ..arguments import checked
@@ -29,6 +35,43 @@ class PhaseResult(BaseModel):
     device: str
     compiled: bool
     bfloat16: bool
+
+
+@dataclass(frozen=True)
+class Guesses:
+    """For each test image, its head position and the (up to) five best guesses, best first."""
+
+    labels: NDArray[np.int64]
+    best: NDArray[np.int64]
+
+    def metrics(self, phases: Sequence[Sequence[str]]) -> dict[str, Any]:
+        """The accuracies of a `PhaseResult`, given the phases so far."""
+        names = [name for phase in phases for name in phase]
+        hits = self.best == self.labels[:, None]
+        counts = np.bincount(self.labels, minlength=len(names))
+        correct = np.bincount(self.labels[hits[:, 0]], minlength=len(names))
+        per_class = 100 * correct / counts
+        edges = [0, *accumulate(len(phase) for phase in phases)]
+
+        def percent(start: int, stop: int) -> float:
+            return float(100 * correct[start:stop].sum() / counts[start:stop].sum())
+
+        return {
+            "accuracy": percent(0, len(names)),
+            "balanced_accuracy": float(per_class.mean()),
+            "old_accuracy": percent(0, edges[-2]) if edges[-2] else None,
+            "new_accuracy": percent(edges[-2], edges[-1]),
+            "top5_accuracy": 100 * int(hits.sum()) / len(hits),
+            "phase_accuracies": [percent(*span) for span in pairwise(edges)],
+            "per_class": dict(zip(names, per_class.tolist(), strict=True)),
+        }
+
+    def confusion(self, names: Sequence[str]) -> dict[str, dict[str, int]]:
+        table: dict[str, dict[str, int]] = {name: {} for name in names}
+        pairs = Counter(zip(self.labels.tolist(), self.best[:, 0].tolist(), strict=True))
+        for (label, guess), count in sorted(pairs.items()):
+            table[names[label]][names[guess]] = count
+        return table
 
 
 class RunResult(BaseModel):

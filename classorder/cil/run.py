@@ -1,4 +1,4 @@
-"""The phase runner."""
+"""The phase runner: it trains each phase, and tests on the classes seen so far."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import Any, Self
 
 import torch
+from torch import Tensor
 
 from ..datasets.dataset import Dataset
 from ..distances.matrix import DistanceMatrix
@@ -33,11 +34,10 @@ from .checkpoints import (
     write_tensors,
 )
 from .curriculum import Curriculum, novelties
-from .evaluation import evaluate
 from .method import Method
 from .phase import Phase
 from .registry import is_builtin, method_label
-from .result import PhaseResult, RunFolder, RunResult
+from .result import Guesses, PhaseResult, RunFolder, RunResult
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,7 @@ class Run:
         for hook in ("before_phase", "train_phase", "after_phase"):
             reseed(self.seed, number, hook)
             getattr(method, hook)(phase)
-        guesses = evaluate(method, test, phase.seen)
+        guesses = _evaluate(method, test, phase.seen)
         _require_unchanged(attributes, method)
 
         phases = self.curriculum.phases
@@ -162,7 +162,10 @@ class Run:
         checkpoint = {
             "method": save_method(method),
             "results": [*last.get("results", []), result.model_dump(mode="json")],
-            "guesses": [*last.get("guesses", []), guesses.best[:, 0].int()],
+            "guesses": [
+                *last.get("guesses", []),
+                torch.tensor(guesses.best[:, 0], dtype=torch.int32),
+            ],
             "confusion": guesses.confusion(self.curriculum.classes[: phase.seen]),
         }
         write_tensors(folder.checkpoint(number), "checkpoint", checkpoint)
@@ -196,6 +199,18 @@ class Run:
         )
 
 
+def best_guesses(method: Method, inputs: Tensor, seen: int) -> Tensor:
+    scores = method.eval().predict(inputs)
+    if scores.shape != (len(inputs), seen):
+        raise InputError(
+            f"{type(method).__name__}.predict gave shape {tuple(scores.shape)} for {len(inputs)} "
+            f"inputs and {seen} seen classes. It must give one score for each."
+        )
+    if scores.isnan().any():
+        raise InputError(f"{type(method).__name__}.predict gave NaN, so there is no accuracy.")
+    return scores.topk(min(5, seen)).indices.cpu()
+
+
 def _require_unchanged(attributes: Mapping[str, str], method: Method) -> None:
     now = plain_attributes(method)
     for name, before in attributes.items():
@@ -205,3 +220,10 @@ def _require_unchanged(attributes: Mapping[str, str], method: Method) -> None:
                 f"phase. Keep it in self.state[{name!r}] or in a buffer; or, if it serves one "
                 "phase only, set it in before_phase and not in __init__."
             )
+
+
+@torch.no_grad()
+def _evaluate(method: Method, test: Feed, seen: int) -> Guesses:
+    rows = ((test.labels >= 0) & (test.labels < seen)).nonzero().flatten()
+    best = test.outputs(lambda inputs: best_guesses(method, inputs, seen), rows)
+    return Guesses(test.labels[rows].numpy(), torch.cat(list(best)).numpy())

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from ..errors import InputError, some
-from ..hashing import digest
 from ..progress import warn_once
 
 SplitName = Literal["val", "test"]  # what a run is measured on
@@ -64,8 +63,8 @@ class Dataset:
     def is_embeddings(self) -> bool:
         return self.train.inputs.ndim == 2
 
-    def converted(self, convert: Callable[[Split], Split], tag: str = "") -> "Dataset":
-        """The same samples in another form, such as embeddings. A `tag` alters the fingerprint."""
+    def converted(self, convert: Callable[[Split], Split]) -> "Dataset":
+        """The same samples in another form, such as embeddings."""
         read = self.own_val
 
         def own_val() -> tuple[Split, str]:
@@ -74,11 +73,7 @@ class Dataset:
             return convert(split), fingerprint
 
         return replace(
-            self,
-            train=convert(self.train),
-            test=convert(self.test),
-            fingerprint=digest((self.fingerprint, tag)) if tag else self.fingerprint,
-            own_val=read and own_val,
+            self, train=convert(self.train), test=convert(self.test), own_val=read and own_val
         )
 
 

@@ -17,8 +17,7 @@ from ..files import header, read_model, set_aside, write_json
 from ..hashing import digest
 from ..learners import legacy
 from ..learners.claim import is_cut_off, is_finished, stored_error
-from ..learners.identity import Basis, numbered
-from ..learners.learner import Learner, Trial
+from ..learners.learner import Basis, Learner, Trial, numbered
 from ..learners.outcome import Outcome
 from ..learners.reads import Input, Reads, disagreement
 from ..learners.stored import store_learner

@@ -20,7 +20,7 @@ from ..features.extract import compute_statistics
 from ..files import existing_file, set_aside
 from ..hashing import digest, file_sha256
 from ..learners import legacy
-from ..learners.defaults import without_unused
+from ..learners.revisions import without_unused
 from ..progress import log
 from ..training.pretrained.find import PRETRAINED, find_pretrained, located
 from ..training.recipe import Recipe, load_recipe

@@ -10,7 +10,7 @@ from ..cil.registry import closed_form_name
 from ..datasets.catalog import resolve
 from ..errors import InputError, unknown
 from ..files import PathLike
-from ..learners.identity import numbered
+from ..learners.learner import numbered
 from ..orders.constraints.rules import ConstraintsLike, as_constraints
 from ..orders.order import Order
 from ..results.reading.results_file import plain_label

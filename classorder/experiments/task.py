@@ -19,8 +19,7 @@ from ..errors import DiskFullError, InputError, invalid
 from ..files import Wait, check_header, header, held, unwritable, write_text
 from ..learners import legacy
 from ..learners.claim import claim, error_file, is_finished, stored_error
-from ..learners.identity import Basis, Identity
-from ..learners.learner import Learner, Trial
+from ..learners.learner import Basis, Identity, Learner, Trial
 from ..learners.outcome import Outcome
 from ..learners.stored import load_learner
 from ..orders.order import Order

@@ -10,8 +10,7 @@ from ..errors import InputError, some, validated
 from ..files import header, set_aside, write_json
 from ..progress import log
 from . import legacy
-from .identity import Identity, first_difference
-from .learner import Learner
+from .learner import Identity, Learner, first_difference
 from .reads import LOG
 
 

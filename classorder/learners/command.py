@@ -23,8 +23,7 @@ from ..orders.order import Order, as_spelled
 from ..orders.phases import sizes_text
 from ..progress import log
 from . import legacy
-from .identity import Basis, Identity
-from .learner import Learner, Trial
+from .learner import Basis, Identity, Learner, Trial
 from .reads import Input, Recording, changed_inputs, code_paths
 from .reported import read_reported
 

@@ -19,7 +19,10 @@ from ..files import PathLike
 from ..hashing import digest, file_sha256
 from ..progress import log, quietly
 from ..training.recipe import Recipe, load_recipe
-from .defaults import (
+from .learner import Basis, Identity, first_difference
+from .local_modules import file_of, is_ours
+from .reads import code_paths, files_below, is_tool
+from .revisions import (
     ADDED,
     RELEASED,
     changed_settings,
@@ -27,9 +30,6 @@ from .defaults import (
     users_settings,
     without_unused,
 )
-from .identity import Basis, Identity, first_difference
-from .local_modules import file_of, is_ours
-from .reads import code_paths, files_below, is_tool
 
 if TYPE_CHECKING:
     from ..cil.method import Method

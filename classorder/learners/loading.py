@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from ..cil.checkpoints import build_method, read_tensors
-from ..cil.evaluation import best_guesses
 from ..cil.method import Method
 from ..cil.registry import CLOSED_FORM, METHODS, find_method
 from ..cil.result import RunFolder
+from ..cil.run import best_guesses
 from ..datasets.dataset import DatasetRef
 from ..datasets.source import Sample, as_bytes, decode, longer_side
 from ..errors import InputError

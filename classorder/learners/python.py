@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..cil.result import Guesses
 from ..datasets.catalog import load_manifest
 from ..datasets.dataset import Dataset, DatasetRef, Split, SplitName, require_new_samples
 from ..datasets.load import load_dataset
@@ -21,8 +22,7 @@ from ..errors import InputError, some
 from ..hashing import digest
 from ..measures import forgetting
 from ..orders.order import Order, as_spelled
-from .identity import Identity
-from .learner import Learner, Trial
+from .learner import Identity, Learner, Trial
 from .live_code import Snapshot, live_digest
 from .outcome import UNSEEN, Outcome, Predictions
 from .reads import Input, Recording, changed_inputs
@@ -165,26 +165,19 @@ class Estimator(_Python):
         labels = data.test.labels
         Predictions(data.classes, labels, predicted, self._may_be_random).save(folder)
 
-        def percent(guessed: NDArray[np.int64], wanted: list[int]) -> float:
-            return 100 * float((guessed == labels)[np.isin(labels, wanted)].mean())
-
-        accuracy, per_class, by_phase, sizes = [], [], [], np.bincount(labels)
+        position = np.full(len(data.classes), UNSEEN)
+        position[np.concatenate(arrivals)] = np.arange(sum(map(len, phases)))
+        tests = []
         for number, guessed in enumerate(predicted, 1):
-            seen = [label for phase in arrivals[:number] for label in phase]
-            right = np.bincount(labels, guessed == labels)
-            accuracy.append(percent(guessed, seen))
-            per_class.append({data.classes[k]: 100 * right[k] / sizes[k] for k in seen})
-            by_phase.append([percent(guessed, phase) for phase in arrivals[:number]])
-        confusion: dict[str, dict[str, float]] = {name: {} for name in per_class[-1]}
-        pairs = np.c_[labels, predicted[-1]][predicted[-1] != UNSEEN]
-        for (true, guess), count in zip(*np.unique(pairs, axis=0, return_counts=True), strict=True):
-            confusion[data.classes[true]][data.classes[guess]] = int(count)
+            tested = guessed != UNSEEN
+            guesses = Guesses(position[labels[tested]], position[guessed[tested], None])
+            tests.append(guesses.metrics(phases[:number]))
         return Outcome(
             phases=tuple(map(tuple, phases)),
-            accuracy=tuple(accuracy),
-            per_class=tuple(per_class),
-            confusion=confusion,
-            forgetting=forgetting(by_phase),
+            accuracy=tuple(test["accuracy"] for test in tests),
+            per_class=tuple(test["per_class"] for test in tests),
+            confusion=guesses.confusion(Order(phases).classes),
+            forgetting=forgetting([test["phase_accuracies"] for test in tests]),
             duplicates=data.duplicates,
         )
 

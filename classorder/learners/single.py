@@ -20,8 +20,7 @@ from ..training.pretrained.find import PRETRAINED
 from . import legacy
 from .claim import claim, is_finished
 from .frozen.closed_form import Frozen
-from .identity import numbered
-from .learner import Learner, Trial
+from .learner import Learner, Trial, numbered
 from .live_code import Snapshot
 from .trained import Trained
 

@@ -28,15 +28,13 @@ from ..training.device import choose_device
 from ..training.pretrained.find import PRETRAINED, find_pretrained
 from ..training.recipe import Recipe, own_values
 from . import legacy
-from .defaults import IDLE, changed_settings, users_settings
-from .identity import Basis, Identity
-from .learner import Learner, Trial
+from .learner import Basis, Identity, Learner, Trial
 from .live_code import Snapshot
 from .method_code import IN_MEMORY, current_method, method_code, read_on_import
 from .outcome import UNSEEN, Predictions
 from .reads import Input, Recording, changed_inputs
 from .rehearsal import rehearsed_seconds
-from .revisions import USERS, Revision, revisions
+from .revisions import IDLE, USERS, Revision, changed_settings, revisions, users_settings
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

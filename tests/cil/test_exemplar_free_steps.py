@@ -11,7 +11,7 @@ from scipy.special import log_softmax
 from toys import SMALL, colours, order_of, start, vectors
 
 from classorder import InputError, load_model, run_order
-from classorder.cil.losses import triplet
+from classorder.cil.method import triplet
 from classorder.cil.methods.embedding import drift
 from classorder.cil.methods.spb import contrastive
 from classorder.cil.methods.topic import Topic, learn_gas

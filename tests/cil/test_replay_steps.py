@@ -14,8 +14,8 @@ from toys import colours, order_of, start, vectors
 
 from classorder import DistanceMatrix, InputError, run_order
 from classorder.cil.curriculum import novelties
-from classorder.cil.evaluation import Guesses
 from classorder.cil.memory import herd
+from classorder.cil.result import Guesses
 from classorder.measures import forgetting
 from classorder.training.feed import Batch
 
@@ -202,7 +202,7 @@ def test_lsil_finds_the_two_parameters_that_scipy_finds(tmp_path):
 def test_metrics_by_hand():
     labels = torch.tensor([0, 0, 0, 1, 2, 2])
     best = torch.tensor([[0, 1], [0, 1], [2, 0], [2, 0], [2, 0], [2, 1]])
-    guesses = Guesses(labels, best)
+    guesses = Guesses(labels.numpy(), best.numpy())
     metrics = guesses.metrics([["x", "y"], ["z"]])
     assert metrics.pop("per_class") == approx({"x": 200 / 3, "y": 0, "z": 100})
     assert metrics.pop("phase_accuracies") == [50, 100]

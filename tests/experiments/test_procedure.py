@@ -15,8 +15,7 @@ from classorder.experiments.stress.comparison import Comparison, Subject, tasks_
 from classorder.experiments.stress.procedure import Budget, Procedure
 from classorder.experiments.stress.rounds import Seeds
 from classorder.experiments.stress.stress_record import StressRecord
-from classorder.learners.identity import Identity
-from classorder.learners.learner import Learner
+from classorder.learners.learner import Identity, Learner
 from classorder.learners.outcome import Outcome
 from classorder.measures import forgetting
 from classorder.orders.phases import cut

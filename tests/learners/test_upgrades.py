@@ -10,7 +10,7 @@ import pytest
 
 from classorder import InputError, Order, run_order, run_study, write_report
 from classorder.cil.methods.rescaling import WeightAligning
-from classorder.learners import defaults, revisions
+from classorder.learners import revisions
 from classorder.learners.single import default_folder, single_run
 from classorder.training import recipe
 
@@ -50,7 +50,7 @@ def test_a_study_with_a_journal_and_a_script_keeps_its_runs(workspace):
 
 
 def test_cil_run_finds_the_folder_that_the_release_named(released):
-    """This fails if a new setting is missing from `defaults.ADDED`."""
+    """This fails if a new setting is missing from `revisions.ADDED`."""
     for key, name in json.loads(Path("default-folders.json").read_text()).items():
         method, chosen = key.split()
         Path("runs", name).mkdir(parents=True)
@@ -126,7 +126,7 @@ def test_a_new_setting_repeats_nothing(released, steps, monkeypatch):
     run_study(released)
     steps.clear()
     monkeypatch.setattr(WeightAligning, "recipe_type", Wider)
-    monkeypatch.setitem(defaults.ADDED, "novel", 0.0)
+    monkeypatch.setitem(revisions.ADDED, "novel", 0.0)
     run_study(released)
     assert len(list(Path("toy/runs").iterdir())) == 4  # shared/ could spare a new run its steps
     assert not steps

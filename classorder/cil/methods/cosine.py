@@ -16,9 +16,8 @@ from ...progress import log
 from ...training.feed import Batch
 from ...training.networks import PRETRAINED, Backbone
 from ...training.recipe import Need, Recipe
-from ..losses import embedding_drift, masked_mean
 from ..memory import MemoryRecipe, updated_memory
-from ..method import Method
+from ..method import Method, embedding_drift, masked_mean
 from ..model import CosineHead
 from ..phase import Phase
 

@@ -20,8 +20,7 @@ from ...training.feed import Batch
 from ...training.fit import Hooks
 from ...training.networks import Backbone
 from ...training.recipe import BatchSize, Need, Optimizer, Recipe, Schedule
-from ..losses import embedding_drift, triplet
-from ..method import Method
+from ..method import Method, embedding_drift, triplet
 from ..phase import Phase
 
 IMAGES_PER_CLASS = 8

@@ -17,9 +17,8 @@ from ...training.feed import Batch
 from ...training.networks import build_backbone
 from ...training.recipe import Need
 from ..checkpoints import network_state
-from ..losses import distillation
 from ..memory import MemoryRecipe, updated_memory
-from ..method import Method
+from ..method import Method, distillation
 from ..phase import Phase
 
 

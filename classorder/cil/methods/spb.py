@@ -19,7 +19,7 @@ from ...training.augment import rotations, view_labels
 from ...training.feed import Batch
 from ...training.networks import Backbone, BasicBlock, pool
 from ...training.recipe import Fraction, Need, Optimizer
-from ..losses import embedding_drift, masked_mean, triplet
+from ..method import embedding_drift, masked_mean, triplet
 from ..model import CosineHead
 from ..phase import Phase
 from .cosine import CosineMethod, CosineRecipe

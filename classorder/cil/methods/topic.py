@@ -21,8 +21,7 @@ from ...errors import InputError
 from ...training.feed import Batch
 from ...training.fit import Hooks
 from ...training.recipe import Recipe
-from ..losses import unit_distances
-from ..method import Method
+from ..method import Method, unit_distances
 from ..phase import Phase
 
 ANCHOR_WEIGHTS = {"plain": 350.0, "variance": 0.5}

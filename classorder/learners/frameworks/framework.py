@@ -20,8 +20,7 @@ from ...orders.order import Order, as_spelled
 from ...progress import log
 from .. import legacy
 from ..command import run_process, visible_gpu
-from ..identity import Basis, Identity
-from ..learner import Learner, Trial
+from ..learner import Basis, Identity, Learner, Trial
 from ..outcome import Predictions
 from ..reads import Input, Recording, changed_inputs
 from ..recorder.sitecustomize import file_state

@@ -11,13 +11,11 @@ from threading import get_ident
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from ...cil.curriculum import Curriculum
-from ...cil.evaluation import Guesses
 from ...cil.registry import CLOSED_FORM, closed_form_name
-from ...cil.result import PhaseResult, RunResult
+from ...cil.result import Guesses, PhaseResult, RunResult
 from ...datasets.dataset import Dataset, DatasetRef, SplitName
 from ...datasets.load import load_dataset
 from ...errors import InputError, some, suggest, unknown, validated
@@ -28,8 +26,7 @@ from ...measures import forgetting
 from ...orders.order import Order
 from ...progress import log
 from ...training.device import choose_device
-from ..identity import Identity
-from ..learner import Learner, Trial
+from ..learner import Identity, Learner, Trial
 from ..legacy import ClosedFormIdentity
 from ..outcome import UNSEEN, Predictions
 from .class_means import Fecam, Ncm, Slda
@@ -183,7 +180,7 @@ class Frozen(Learner):
         arrived = np.array([fit.classes.index(name) for name in curriculum.classes])
         for phase, guessed in zip(predicted, guesses, strict=True):
             tested = np.isin(fit.labels, arrived[: int(guessed.labels.max()) + 1])
-            phase[tested] = arrived[guessed.best[:, 0].numpy()]
+            phase[tested] = arrived[guessed.best[:, 0]]
         Predictions(fit.classes, fit.labels, predicted).save(folder)
         RunResult(
             method=self.method,
@@ -266,7 +263,7 @@ def _tested(fit: Fitted, phases: Sequence[Sequence[str]]) -> Iterator[tuple[Phas
             rank[:] = scores.argmax(1)
             scores[np.arange(len(scores)), rank] = -np.inf
         labels = position_of[fit.labels[np.isin(fit.labels, seen)]]
-        guesses = Guesses(torch.from_numpy(labels), torch.from_numpy(position_of[seen[best]]))
+        guesses = Guesses(labels, position_of[seen[best]])
         result = PhaseResult(
             classes=tuple(names),
             train_images=len(fit.classifier.labels(new)),
