@@ -28,6 +28,8 @@ CLASSES, PER_PHASE, TRAIN, TEST, KEPT = 15, 5, 12, 6, 2  # KEPT: test images tha
 MEMORY = PER_PHASE * TRAIN
 SMALL = {"memory_size": MEMORY, "memory_per_class": 4, "M": 500, "buffer_size": 256}
 SMALL |= {"split_ratio": 0.4, "batch_size": 12, "init_batch_size": 12}
+# More and gentler steps, or a ResNet would give all images one answer.
+FROM_SCRATCH = {"batch_size": 6, "init_batch_size": 6, "init_lr": 0.005, "lrate": 0.005}
 FACIL = {
     **dict.fromkeys(["finetuning", "freezing", "lwf", "ewc", "mas", "path_integral"], False),
     **dict.fromkeys(["r_walk", "icarl", "eeil", "bic", "lucir", "il2m"], True),
@@ -59,7 +61,7 @@ def methods(checkouts):
     yield from (from_config(file) for file in configs if not file.stem.endswith("_inr"))
     for name, replays in FACIL.items():
         settings = {"approach": name, "nepochs": 1, "lr": 0.01, "batch_size": 12, "num_workers": 0}
-        settings |= {"num_exemplars": MEMORY} if replays else {}
+        settings |= {"num_exemplars": MEMORY - 10} if replays else {}  # it holds images out
         settings |= {"nepochs_finetuning": 1} if name == "eeil" else {}
         settings |= {"num_bias_epochs": 1, "val_exemplar_percentage": 0.3} if name == "bic" else {}
         yield f"facil-{name}", {"set": settings}
@@ -78,10 +80,13 @@ def from_config(file):
     source = (checkout / "models" / f"{name}.py").read_text()
     source += (checkout / "models/base.py").read_text()
     source += (checkout / "models/acil.py").read_text() if name == "dsal" else ""
-    keys = re.findall(r'"(\w+)" *: *[1-9]', text) + re.findall(r"^(\w+) = [\d.]", source, re.M)
+    keys = re.findall(r'"(\w+)" *: *(?:[1-9]|0\.)', text) + re.findall(
+        r"^(\w+) = [\d.]", source, re.M
+    )
     keys = [key for key in keys if re.search(rf"\b{key}\b", source)]
     settings = {key: 1 for key in keys if re.search("epoch|epc_", key)}
-    settings |= {key: SMALL[key] for key in keys if key in SMALL}
+    small = SMALL | (FROM_SCRATCH if checkout.name == "pycil" else {})
+    settings |= {key: small[key] for key in keys if key in small}
     if name in ("acil", "dsal", "aper_finetune") and checkout.name == "pycil":
         del settings["batch_size"]  # only models/base.py has it
     if name == "coda_prompt":
@@ -102,7 +107,8 @@ def run(folder, entry, kept=None):
         weights.unlink()
     if error.item() is None:
         return ran, None
-    return ran, (ran / "output.txt").read_text().strip().splitlines()[-1][:300]
+    errors = re.findall(r"^(?:[\w.]*Error|classorder): .*", (ran / "output.txt").read_text(), re.M)
+    return ran, (errors or [error.item()])[-1][:300]
 
 
 def check(folder, entry):

@@ -22,6 +22,7 @@ json.dump({{"accuracy": [50, 25]}}, open("result.json", "w"))
 """
 ACIL = {"model_name": "acil", "configurations": {"cifar100": {"gamma": 0.1}}}
 L2P = {"model_name": "l2p", "batchwise_prompt": True}
+VOTE = {"args": ["--batchwise_prompt", "1"]}
 WORDS, IDS = ["ant", "bee", "cat", "dog"], ["n01616318", "bee", "cat", "dog"]
 
 
@@ -62,6 +63,7 @@ def study(tmp_path, monkeypatch):
         ("mammoth", {"model": "er", "fitting_mode": "epochs"}, {"classes": IDS}, False),
         ("mammoth", {"model": "clip"}, {"classes": IDS}, True),
         ("mammoth", {"model": "clip"}, {}, False),
+        ("mammoth", {"model": "dualprompt", "batchwise_prompt": 1}, VOTE, False),
         ("facil", {}, {"flip": False}, True),
         ("facil", {}, {"flip": False, "set": {"datasets": "svhn"}}, False),
     ],

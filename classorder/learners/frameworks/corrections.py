@@ -21,11 +21,11 @@ def correction(out: Path, revision: int, flip: bool, words: Mapping[str, str | N
         return "classorder's launchers have been corrected since" if revision < REVISION else None
     job = read_json(out / "job.json")
     settings = {**job["config"], **job["set"], **_mammoths_settings(out)}
-    model = str(settings.get("model_name", settings.get("model")))
+    read_names = revision == 1 and _READS_NAMES.search(str(settings.get("model")))
 
     if job.get("flip", True) != flip and not _NEVER_FLIPS.search(str(job["args"])):
         return f"it had {'no ' * flip}flips, and the data set has flip = {str(flip).lower()}"
-    if (out / "class_names.json").exists() or (revision == 1 and _READS_NAMES.search(model)):
+    if read_names or (out / "class_names.json").exists():
         for name in (name for phase in job["phases"] for name in phase):
             if (called := job.get("words", {}).get(name, name)) != words.get(name):
                 return f"its prompts called a class {called!r}"
@@ -36,11 +36,10 @@ def correction(out: Path, revision: int, flip: bool, words: Mapping[str, str | N
     if within_tables(job["config"], job["set"]) != job["config"]:
         return "its `set` did not reach the tables of its config"
     given = {*job["set"], *flag_names(job["args"])}
-    for name in VOTING:
-        voted = bool(settings.get(name))
-        mixed = model == "dualprompt" and not (voted or settings.get("use_permute_fix"))
-        if (voted and name not in given) or mixed:
-            return "a test image's prompt depended on the other images of its batch"
+    votes = {name for name in VOTING if settings.get(name)}
+    is_dualprompt = "dualprompt" in (settings.get("model_name"), settings.get("model"))
+    if votes - given or (is_dualprompt and not votes and not settings.get("use_permute_fix")):
+        return "a test image's prompt depended on the other images of its batch"
     return None
 
 
