@@ -37,7 +37,8 @@ def checked(function: Callable[P, T]) -> Callable[P, T]:
             hint = signature.parameters[key].annotation
             if hint is signature.empty or _fits(value, hint):
                 continue
-            bound.arguments[key] = resolve(value) if key == "dataset" else _plain(value)
+            plain = resolve(value) if key == "dataset" else _plain(value)
+            bound.arguments[key] = bool(plain) if hint is bool and plain in (0, 1) else plain
             if not _fits(bound.arguments[key], hint):
                 wanted = re.sub(r"\w+\.", "", inspect.formatannotation(hint))
                 raise InputError(f"{name}: {key} must be {wanted}, not {reprlib.repr(value)}.")

@@ -48,3 +48,9 @@ def test_numpy_values_stand_for_pythons():
     assert found == plain
     assert "5" in found.phases[1]
     assert classorder.search_order(DISTANCES, per_phase=2, seed=-1).sizes == (2, 2, 2)
+
+
+def test_one_and_zero_stand_for_true_and_false():
+    options = {"per_phase": 2, "solver": "global"}
+    found = classorder.search_order(DISTANCES, maximize=1, **options)
+    assert found == classorder.search_order(DISTANCES, maximize=True, **options)

@@ -67,7 +67,7 @@ class Journal:
             changes = learner.changed_inputs(task.folder, self._known)
             acceptance = digest([code, changes] if changes else code)
             accepted = self.keep_results or acceptance in self._content.accepted.get(task.name, ())
-            if (edited := some([*edits, *changes]) or None) and not accepted:
+            if (edited := some(dict.fromkeys([*edits, *changes])) or None) and not accepted:
                 repeats = repeats or edited
             elif not (outdated and self.retrain):
                 finished.append(

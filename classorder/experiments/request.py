@@ -36,7 +36,7 @@ class Request:
     method: Any = None
     baseline: Any = None
     backbone: PathLike | None = None
-    command: Sequence[PathLike] | None = None
+    command: Sequence[PathLike | float] | None = None
     code: PathLike | Sequence[PathLike] = ()
     recipe: PathLike | None = None
     settings: Mapping[str, Any] | None = None

@@ -54,7 +54,7 @@ def _imported(method: str) -> type[Method]:
     with TemporaryDirectory() as scratch:
         recording = Recording(Path(scratch), Path.cwd())
         recording.begin()
-        with recording.of_this_process():
+        with recording.of_this_process(is_a_run=False):
             kind = find_method(method)
         read_on_import.setdefault(kind, recording.end())
     return kind

@@ -3,16 +3,19 @@
 The recorder logs it as the run goes; `Recording` keeps what counts, as reads.json.
 """
 
+import inspect
 import json
 import os
 import re
 import shutil
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import count
 from pathlib import Path
+from tempfile import gettempdir
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel
@@ -44,6 +47,9 @@ _VALUE = re.compile(r"""[^\s"',:=\[\]{}]++(?!["']?\s*[:=])""")  # of a configura
 Kind = Literal["file", "files", "names", "folders", "code", "data", "variable"]
 Input = tuple[Kind, str]
 Events = Mapping[str, Mapping[str, Any]]  # of the log, by kind and name, each with its detail
+
+# The user's modules imported under a recording: each one's file, its state, and whether by a run.
+_imported: dict[str, tuple[str, str, bool]] = {}
 
 
 def state_of(kind: Kind, name: str) -> str:
@@ -177,14 +183,28 @@ class Recording:
         return {**env, "PYTHONPATH": path, recorder.LOG: str(self.log)}
 
     @contextmanager
-    def of_this_process(self) -> Iterator[None]:
-        """Record what the user's own code reads inside the block."""
-        own = _own_recorder()
+    def of_this_process(self, *, is_a_run: bool = True) -> Iterator[None]:
+        """Record what the user's own code reads and imports inside the block.
+
+        Python imports a module once, so one that a run imported counts for every later run.
+        """
+        for name, (file, state, _) in list(_imported.items()):
+            if file_state(file) != state or name not in sys.modules:  # so it is imported anew
+                del _imported[name]
+                sys.modules.pop(name, None)
+        own, before = _own_recorder(), set(sys.modules)
         own.follow(str(self.log))
         try:
             yield
         finally:
             own.log = ""
+            for name in sys.modules.keys() - before:
+                source = inspect.getattr_static(sys.modules[name], "__file__", None)
+                if source and not name.startswith("classorder") and self._is_users(source):
+                    _imported[name] = source, file_state(source), is_a_run
+            for name, (file, state, by_a_run) in _imported.items():
+                if name not in before or (by_a_run and is_a_run):
+                    self.note("file", file, state)
 
     @property
     def was_watched(self) -> bool:
@@ -196,6 +216,11 @@ class Recording:
             write_json(self.folder / READS, header("reads") | reads.model_dump())
         self.log.unlink()
         return reads
+
+    def _is_users(self, module: str) -> bool:
+        """Torch writes modules of its own into temporary folders."""
+        is_temporary = _is_above(gettempdir(), module) and not _is_above(str(self.base), module)
+        return os.path.isabs(module) and not (is_installed(module) or is_temporary)
 
     def _start_again(self, changes: Iterable[str]) -> None:
         log.warning("%s changed since %s stopped, so it starts again.", some(changes), self.folder)
@@ -230,7 +255,7 @@ class Recording:
         for path, state in events["file"].items():
             if path in self.copies:
                 states["file", self.copies[path]] = state
-            elif not written.has(path) or written.is_edited_code(path, events["copied"]):
+            elif not written.has(path) or written.is_edited_code(path):
                 states["file", path] = state
 
         def add_all(kind: Kind, name: str, *, holds_output: bool) -> None:
@@ -287,9 +312,9 @@ class _Written:
     def is_below(self, folder: str) -> bool:
         return any(_is_above(folder, path) for path in self.folders)
 
-    def is_edited_code(self, path: str, copies: Iterable[str]) -> bool:
+    def is_edited_code(self, path: str) -> bool:
         """A script that rewrites itself has still run its old text."""
-        return path.endswith(".py") and path in self.paths and path not in copies
+        return path.endswith(".py") and path in self.paths
 
 
 def _listings(events: Events, written: _Written, cwd: str) -> Iterator[Input]:

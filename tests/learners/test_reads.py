@@ -158,7 +158,9 @@ logs = Path("logs", str(len(os.listdir("logs"))))
 shutil.copytree(".", logs, ignore=shutil.ignore_patterns("logs", "toy"))
 shutil.copy(__file__, logs / "again.py")
 subprocess.run(["sh", "-c", "echo 61.4 > best.pt"])
-value = open("best.pt").read()
+Path(f"made_{sys.argv[3]}.py").write_text(f"value = {open('best.pt').read()}")
+value = __import__(f"made_{sys.argv[3]}").value
+os.remove(f"made_{sys.argv[3]}.py")
 """
 
 
@@ -247,24 +249,31 @@ def test_the_environments_own_sitecustomize_still_runs(script):
 
 
 METHOD = """
-import os
+import importlib, os
 from classorder import Replay
-EARLY = float(open("early.txt").read())
+EARLY = float(open("early.txt").read()) * importlib.import_module("first").SIGN
 class Mine(Replay):
     def predict(self, inputs):
         late = float(open("late.txt").read()) * float(os.getenv("MY_SIGN", 1))
+        late *= importlib.import_module("second").SIGN
         return EARLY * late * self.logits(inputs)
 """
 
 
-@pytest.mark.parametrize("place", ["early.txt", "late.txt", "MY_SIGN"])
+@pytest.mark.parametrize("place", ["early.txt", "late.txt", "MY_SIGN", "first.py", "second.py"])
 def test_what_a_method_class_reads_counts_too(write_study, monkeypatch, place):
     for name, text in {"reader.py": METHOD, "early.txt": 1, "late.txt": 1}.items():
         write(name, text)
-    monkeypatch.delitem(sys.modules, "reader", raising=False)
+    for name in ("first", "second"):
+        write(f"{name}.py", "SIGN = 1")
+    for name in ("reader", "first", "second"):
+        monkeypatch.delitem(sys.modules, name, raising=False)
     study = write_study(methods='["reader:Mine"]', set="{ epochs = 20, lr = 0.1 }", draws=1)
     assert run_study(study)["final_accuracy"][0] == run_study(study)["final_accuracy"][0] > 50
     assert len(list(Path("toy/runs").iterdir())) == 1
-    monkeypatch.setenv(place, "-1") if place == "MY_SIGN" else write(place, -1)
+    if place == "MY_SIGN":
+        monkeypatch.setenv(place, "-1")
+    else:
+        write(place, "SIGN = -1" if place.endswith(".py") else -1)
     assert run_study(study)["final_accuracy"][0] < 5
     del sys.modules["reader"]

@@ -29,13 +29,14 @@ _INSTALLED = (
     *(os.path.join(top, part, "") for top in (sys.prefix, sys.base_prefix) for part in _PARTS),
 )
 _PACKAGES = ("site-packages", "dist-packages", ".egg-info", ".dist-info", "__pycache__")
+_COMPILED = ("torchinductor_", "torch_extensions", ".triton")  # caches that differ by host
 _WRITING = os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL
 # These list folders to import or to copy, which is not reading data.
 _LISTERS = ("importlib", "_frozen_importlib", "pkgutil", "pkg_resources", "shutil", "tempfile")
 
 
 def is_installed(path: str) -> bool:
-    return path.startswith(_INSTALLED) or any(part in path for part in _PACKAGES)
+    return path.startswith(_INSTALLED) or any(part in path for part in _PACKAGES + _COMPILED)
 
 
 def hashed(content: object) -> str:
@@ -159,8 +160,8 @@ class Recorder:
         if status and not stat.S_ISREG(status.st_mode):
             return False
         is_new = status and is_newer(status.st_mtime_ns, self._started)
-        if is_new and not is_code and not is_settings(path):
-            self._wrote(path)  # by native code, such as torch.save
+        if ("wrote", path) in self._seen or (is_new and not is_code and not is_settings(path)):
+            self._wrote(path)  # if unseen, by native code such as torch.save
             self.note("reread", path)
         elif is_code or not _is_libraries_own(path, status):
             self._hashing.add(path)
