@@ -28,7 +28,7 @@ _NUMBER = {
 }
 
 
-class Row(list[str]):
+class TableRow(list[str]):
     """The cells of one row, and the line of the file on which it ends."""
 
     def __init__(self, cells: Iterable[str], line: int) -> None:
@@ -36,7 +36,7 @@ class Row(list[str]):
         self.line = line
 
 
-def read_rows(path: PathLike) -> list[Row]:
+def read_rows(path: PathLike) -> list[TableRow]:
     """The rows of a CSV or .xlsx file, header first, with trimmed cells. They may differ in length.
 
     The separator is a comma, semicolon, tab or bar. Empty rows, empty columns at either side and
@@ -53,13 +53,13 @@ def table_text(path: PathLike) -> str:
     return re.sub(r"\Asep=.\n", "\n", read_text(path, MAX_TABLE_BYTES))  # Excel's hint
 
 
-def parse_rows(text: str, path: PathLike) -> list[Row]:
+def parse_rows(text: str, path: PathLike) -> list[TableRow]:
     try:
         separator = max(_SEPARATORS, key=lambda separator: _regular_rows(text, separator))
         reader = csv.reader(
             io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=False
         )
-        rows = [Row(map(_unescape, cells), reader.line_num) for cells in reader]
+        rows = [TableRow(map(_unescape, cells), reader.line_num) for cells in reader]
     except csv.Error as error:
         raise InputError(f"{path}: is not a CSV file ({error}). Check its quotes.") from error
     rows = _without_titles([row for row in rows if any(row)], path)
@@ -67,7 +67,7 @@ def parse_rows(text: str, path: PathLike) -> list[Row]:
         raise InputError(f"{path}: is empty.")
     first = min(next(i for i, cell in enumerate(row) if cell) for row in rows)
     last = max(len(row) - next(i for i, cell in enumerate(row[::-1]) if cell) for row in rows)
-    return [Row(row[first:last], row.line) for row in rows]
+    return [TableRow(row[first:last], row.line) for row in rows]
 
 
 def parse_numbers(cells: Sequence[str], where: Callable[[int], str]) -> list[float]:
@@ -182,7 +182,7 @@ def _regular_rows(text: str, separator: str) -> int:
     return max(widths.values(), default=0) * 2 + (separator == "," and not widths)
 
 
-def _without_titles(rows: list[Row], path: PathLike) -> list[Row]:
+def _without_titles(rows: list[TableRow], path: PathLike) -> list[TableRow]:
     filled = [sum(map(bool, row)) for row in rows[:50]]
     width = max(filled, default=0)
     # A matrix's header has an empty corner, so it may be one cell short.

@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..progress import span
 from . import options
 from .output import command, print_json, print_next, print_table
-from .report import print_chapters
+from .results import print_chapters
 
 if TYPE_CHECKING:
     from pandas import DataFrame

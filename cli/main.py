@@ -14,9 +14,7 @@ from .distances import distances, features
 from .experiments import EndsWithCommand, stress, study, work
 from .orders import export, order, score, search
 from .output import Version, command, new_app, print_json, print_table
-from .plot import plot
-from .predict import predict
-from .report import report
+from .results import plot, predict, report
 
 IDLE_DAYS = 30
 

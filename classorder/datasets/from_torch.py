@@ -17,7 +17,7 @@ from ..files import header, write_npz
 from ..limits import MAX_ARRAY_BYTES, check_classes, check_image_size
 from ..progress import log, progress_bar
 from .dataset import DatasetRef
-from .source import TEST, TRAIN, VAL, FixedSplit, Sample, as_bytes, decode, longer_side
+from .source import TEST, TRAIN, VAL, FixedSplit, RawImage, as_bytes, decode, longer_side
 
 _LARGEST_DEFAULT_SIDE = 256
 
@@ -175,7 +175,7 @@ def from_torch(
     if not all(map(_is_dataset, parts.values())):
         raise InputError("A torch Dataset needs __len__, __getitem__ and at least one item.")
     count = sum(len(part) for part in parts.values())
-    samples: Iterator[Sample] = (
+    samples: Iterator[RawImage] = (
         _sample(part, i, split) for split, part in parts.items() for i in range(len(part))
     )
     first = list(islice(samples, 100))
@@ -227,11 +227,11 @@ def _cached(arrays: dict[str, NDArray[Any]], about: dict[str, Any]) -> DatasetRe
     return DatasetRef(name=str(path))
 
 
-def _is_image(sample: Sample) -> bool:
+def _is_image(sample: RawImage) -> bool:
     return isinstance(sample.image, Image.Image) or sample.image.ndim > 1
 
 
-def _sample(dataset: Any, index: int, split: str) -> Sample:
+def _sample(dataset: Any, index: int, split: str) -> RawImage:
     item, where = dataset[index], f"Item {index} of the torch Dataset ({split})"
     if not isinstance(item, tuple | list) or len(item) < 2:
         raise InputError(f"{where} is a {type(item).__name__}, where (input, label) is needed.")
@@ -242,7 +242,7 @@ def _sample(dataset: Any, index: int, split: str) -> Sample:
         value = _array(value)
         if value.ndim != 1 or value.dtype.kind not in "fiu":
             value = as_bytes(value[None], where)[0]
-    return Sample(value, str(label.item()), split)
+    return RawImage(value, str(label.item()), split)
 
 
 def _array(value: Any, dtype: type | None = None) -> NDArray[Any]:

@@ -29,7 +29,7 @@ SUFFIXES = (
 )
 
 
-class Sample(NamedTuple):
+class RawImage(NamedTuple):
     image: Any  # a file's path as text, a PIL image, or uint8 pixels with channels last
     label: str  # the class's name
     split: str | None  # None: the data has no test split, so the toolkit makes one
@@ -41,7 +41,7 @@ class Source:
     """Samples come one by one, so that a million of them never sit in memory."""
 
     location: Path | str
-    samples: Callable[[], Iterable[Sample]]
+    samples: Callable[[], Iterable[RawImage]]
     # Files that hold many images each, and about how many in all. With these, the cache is
     # checked without reading a sample. Without, every sample is an image file.
     archives: Sequence[Path] | None = None
@@ -75,7 +75,9 @@ def is_image_name(text: str) -> bool:
     return text.lower().endswith(SUFFIXES)
 
 
-def decode(sample: Sample, side: int, keep_aspect: bool = False, filter: str = "bicubic") -> bytes:
+def decode(
+    sample: RawImage, side: int, keep_aspect: bool = False, filter: str = "bicubic"
+) -> bytes:
     """The sample's pixels, (side, side, 3): the whole image stretched, or its central square."""
     given = sample.image
     if isinstance(given, np.ndarray) and given.shape == (side, side, 3):
@@ -92,7 +94,7 @@ def decode(sample: Sample, side: int, keep_aspect: bool = False, filter: str = "
         return square(_rgb(picture), (side, side), Image.Resampling[filter.upper()]).tobytes()
 
 
-def longer_side(sample: Sample) -> int:
+def longer_side(sample: RawImage) -> int:
     with _open(sample.image) as image:
         return max(image.size)
 

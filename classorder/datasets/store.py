@@ -27,7 +27,7 @@ from ..files import locked, write_text
 from ..progress import log, progress_bar
 from .dataset import Split, count_copies
 from .manifest import Manifest
-from .source import TEST, TRAIN, FixedSplit, Sample, Source, decode, longer_side
+from .source import TEST, TRAIN, FixedSplit, RawImage, Source, decode, longer_side
 
 _LARGEST_DEFAULT_SIDE = 64
 _CHUNK = 32  # images that a thread decodes at a time
@@ -109,7 +109,7 @@ def _decode_all(
 ) -> Decoded:
     """Write each split's pixels and labels into `entry`. Samples of other classes are left out."""
     ids = {name: position for position, name in enumerate(classes)}
-    samples: Iterator[Sample] = (sample for sample in source.samples() if sample.label in ids)
+    samples: Iterator[RawImage] = (sample for sample in source.samples() if sample.label in ids)
     first = list(islice(samples, 100))
     side = side or _typical_side(first)
     stored_side = source.stored_as[0] if source.stored_as else side
@@ -158,7 +158,7 @@ def _unreadable_error(source: Source, unreadable: Sequence[str]) -> InputError:
     )
 
 
-def _typical_side(samples: Iterable[Sample]) -> int:
+def _typical_side(samples: Iterable[RawImage]) -> int:
     sides = []
     for sample in samples:
         with suppress(Exception):  # decoding will name it
@@ -183,8 +183,8 @@ def _announce(source: Source, entry: Path, count: int, side: int) -> None:
 
 
 def _in_parallel(
-    samples: Iterator[Sample], side: int, source: Source
-) -> Iterator[tuple[Sample, _Pixels | str]]:
+    samples: Iterator[RawImage], side: int, source: Source
+) -> Iterator[tuple[RawImage, _Pixels | str]]:
     """Each sample, in order, with its pixels or the reason why it has none.
 
     Threads do, because Pillow releases the interpreter lock while it decodes and resizes.
@@ -192,7 +192,7 @@ def _in_parallel(
     # On a cluster, the cores of this job are fewer than the machine's.
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     workers = cores or 1
-    pending: deque[Future[list[tuple[Sample, _Pixels | str]]]] = deque()
+    pending: deque[Future[list[tuple[RawImage, _Pixels | str]]]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         while chunk := list(islice(samples, _CHUNK)):
             pending.append(pool.submit(_decode_chunk, chunk, side, source))
@@ -203,9 +203,9 @@ def _in_parallel(
 
 
 def _decode_chunk(
-    samples: list[Sample], side: int, source: Source
-) -> list[tuple[Sample, _Pixels | str]]:
-    results: list[tuple[Sample, _Pixels | str]] = []
+    samples: list[RawImage], side: int, source: Source
+) -> list[tuple[RawImage, _Pixels | str]]:
+    results: list[tuple[RawImage, _Pixels | str]] = []
     for sample in samples:
         try:
             stored = plain = decode(sample, side, source.keep_aspect)

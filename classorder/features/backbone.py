@@ -17,7 +17,7 @@ from ..cache import may_be_tf32, using_entry
 from ..datasets.catalog import load_manifest
 from ..datasets.dataset import Dataset, DatasetRef, Split, SplitName
 from ..datasets.load import load_dataset
-from ..datasets.source import Sample, decode
+from ..datasets.source import RawImage, decode
 from ..datasets.store import StoredSplit
 from ..errors import InputError
 from ..files import PathLike, header, locked, read_json, write_json
@@ -178,7 +178,9 @@ class FrozenBackbone:
             # Only the CPU resizes bytes, and so rounds as Pillow does. Networks notice that.
             images = interpolate(images, size, mode=kind, antialias=True)
         elif kind != "sharp" and images.shape[2:] != (size, size):  # torch lacks the other filters
-            each = (decode(Sample(image, "", None), size, filter=kind) for image in stored.numpy())
+            each = (
+                decode(RawImage(image, "", None), size, filter=kind) for image in stored.numpy()
+            )
             pixels = torch.frombuffer(bytearray().join(each), dtype=torch.uint8)
             images = pixels.view(-1, size, size, 3).permute(0, 3, 1, 2)
         images = resized(images.to(device).float(), size)

@@ -1,4 +1,4 @@
-"""Finding and trusting the runs that earlier releases stored.
+"""Finding and trusting what earlier releases stored: runs, matrices and verdicts.
 
 Release 0.1 named a run by a hash of its run.json, and recorded no identity. Release 0.2 guessed
 a program's files from its arguments. Their finished runs stand by their own rules.
@@ -17,10 +17,12 @@ from ..datasets.dataset import Dataset
 from ..errors import InputError, validated
 from ..files import PathLike
 from ..hashing import digest, file_sha256
+from ..measures import find_measure
 from ..progress import log, quietly
 from ..training.recipe import Recipe, load_recipe
 from .learner import Basis, Identity, first_difference
 from .local_modules import file_of, is_ours
+from .outcome import PREDICTIONS
 from .reads import code_paths, files_below, is_tool
 from .revisions import (
     ADDED,
@@ -155,6 +157,34 @@ def method_key(identity: Identity, basis: Basis) -> str | None:
     if not isinstance(identity, ReleasedIdentity) or basis != identity.basis_then:
         return None
     return digest([identity.run_json[key] for key in ("method", "recipe", "data", "code")])[:12]
+
+
+def same_method(record: Any, label: str, other: Any, other_label: str) -> bool:
+    """Whether two studies' `Record`s mean the same by a label, whichever release wrote each."""
+    ours, theirs = record.methods[label], other.methods[other_label]
+    if record.released_methods is None and other.released_methods is not None:
+        return ours in (theirs, other.released_methods.get(other_label))
+    if other.released_methods is None and record.released_methods is not None:
+        return theirs in (ours, record.released_methods.get(label))
+    return bool(ours == theirs)
+
+
+def mend_verdict(found: Any, runs: Iterable[Path]) -> None:
+    """Withdraw a stress test's `Confirmed` if it is unsound, and keep it in the measure's bounds.
+
+    One without `over` was judged on seeds alone, even where they changed nothing.
+    """
+    if "over" not in found.model_fields_set and found.verdict not in (None, "identical"):
+        spread, has_predictions = found.spread, any((run / PREDICTIONS).exists() for run in runs)
+        # Runs that are identical (within 0.05) give no half-width above 0.025 / (1 - level).
+        moved = spread and (spread.mean - (spread.low or 0)) * (1 - found.level) > 0.025
+        if found.verdict != "matters" or found.exact or has_predictions or not moved:
+            found.verdict = found.worst = found.best = found.spread = None
+            found.outdated = True
+    for name, differences in ("worst", 0), ("best", 0), ("spread", 1):
+        if interval := getattr(found, name):
+            bounds = find_measure(found.measure).bounds(differences + bool(found.baseline))
+            setattr(found, name, interval.within(bounds))
 
 
 def matrix_inputs(inputs: Sequence[object], options: Mapping[str, Any]) -> list[object]:

@@ -19,7 +19,7 @@ from ..cil.registry import CLOSED_FORM, METHODS, find_method
 from ..cil.result import RunFolder
 from ..cil.run import best_guesses
 from ..datasets.dataset import DatasetRef
-from ..datasets.source import Sample, as_bytes, decode, longer_side
+from ..datasets.source import RawImage, as_bytes, decode, longer_side
 from ..errors import InputError
 from ..features.backbone import SMALL_IMAGES, FrozenBackbone
 from ..files import PathLike, existing_file
@@ -75,7 +75,7 @@ class LoadedModel(ABC):
             given = str(existing_file(given))
         elif not isinstance(given, Image.Image):
             given = as_bytes(np.asarray(given)[None], "predict")[0]
-        sample, side = Sample(given, "", None), self._shape[0]
+        sample, side = RawImage(given, "", None), self._shape[0]
         try:
             if (backbone := self._backbone) is None:
                 pixels = decode(sample, side)

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from ..files import header, read_model, write_json
 from ..hashing import file_sha256
-from ..learners.outcome import PREDICTIONS
+from ..learners import legacy
 from .verdict import Confirmed
 
 RECORD = "study.json"
@@ -81,20 +81,11 @@ class Record(BaseModel):
         record = read_model(path, cls, "study")
         for found in record.confirmed or []:
             own = [run for run in record.runs if run.method in (found.method, found.baseline)]
-            found.withdraw_if_unsound(any((folder / r.folder / PREDICTIONS).exists() for r in own))
+            legacy.mend_verdict(found, [folder / run.folder for run in own])
         return record
 
     def save(self, folder: Path) -> None:
         write_json(folder / RECORD, header("study") | self.model_dump(mode="json"))
-
-    def same_method(self, label: str, other: Self, other_label: str) -> bool:
-        """Whether two records mean the same by a label, whichever version wrote each."""
-        ours, theirs = self.methods[label], other.methods[other_label]
-        if self.released_methods is None and other.released_methods is not None:
-            return ours in (theirs, other.released_methods.get(other_label))
-        if other.released_methods is None and self.released_methods is not None:
-            return theirs in (ours, self.released_methods.get(label))
-        return ours == theirs
 
     def wrote(self, results: Path) -> bool:
         return file_sha256(results) in self.results_sha256

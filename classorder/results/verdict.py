@@ -7,7 +7,6 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import BaseModel
 
-from ..measures import MEASURES
 from .intervals import Interval
 
 Verdict = Literal["matters", "reversed", "not-shown", "identical"]
@@ -144,23 +143,3 @@ class Confirmed(BaseModel):
     def seedless(self) -> bool:
         """Whether neither its seeds nor its test images gave an interval."""
         return self.over in (None, "shuffles")
-
-    def bounded(self) -> Self:
-        """Stress tests of earlier releases stored intervals that pass the measure's bounds."""
-        parts = {
-            name: part.within(MEASURES[self.measure].bounds(differences + bool(self.baseline)))
-            for name, differences in (("worst", 0), ("best", 0), ("spread", 1))
-            if (part := getattr(self, name))
-        }
-        return self.model_copy(update=parts)
-
-    def withdraw_if_unsound(self, has_predictions: bool) -> None:
-        """A record without `over` was judged on seeds alone, even where they changed nothing."""
-        if "over" in self.model_fields_set or self.verdict in (None, "identical"):
-            return
-        spread = self.spread
-        # Runs that are identical (within 0.05) give no half-width above 0.025 / (1 - level).
-        moved = spread and (spread.mean - (spread.low or 0)) * (1 - self.level) > 0.025
-        if self.verdict != "matters" or self.exact or has_predictions or not moved:
-            self.verdict = self.worst = self.best = self.spread = None
-            self.outdated = True

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ...errors import InputError, some, suggest
 from ...progress import warn_once
-from ...tables import Row, parse_numbers
+from ...tables import TableRow, parse_numbers
 from ..manifest import Columns, Manifest, parse_manifest
 from ..names import clean
 from ..source import SPLIT_NAMES, is_image_name
@@ -38,10 +38,10 @@ _ABOUT_CLASS = {
 
 
 class _DataTable:
-    def __init__(self, path: Path, rows: Sequence[Row]) -> None:
+    def __init__(self, path: Path, rows: Sequence[TableRow]) -> None:
         self.path = path
         self.has_header = not any(map(is_image_name, rows[0]))
-        numbers = Row(map(str, range(1, len(rows[0]) + 1)), 0)
+        numbers = TableRow(map(str, range(1, len(rows[0]) + 1)), 0)
         self.header, *self.body = rows if self.has_header else [numbers, *rows]
         self.keys = [heading_key(cell) for cell in self.header]
         if not self.body:
@@ -99,7 +99,7 @@ class _DataTable:
 
 
 def read_data_table(
-    path: Path, rows: Sequence[Row], image_root: Path, columns: Columns, *, embeddings: bool
+    path: Path, rows: Sequence[TableRow], image_root: Path, columns: Columns, *, embeddings: bool
 ) -> LabelledFile | Manifest:
     """Images if a column names them; else embeddings if others hold numbers; else classes."""
     table = _DataTable(path, rows)

@@ -13,7 +13,7 @@ from ...progress import log, warn_once
 from ...tables import read_rows
 from ..manifest import Manifest
 from ..names import clean, loose, match_names
-from ..source import SPLIT_NAMES, TEST, TRAIN, VAL, Sample, Source, is_image_name
+from ..source import SPLIT_NAMES, TEST, TRAIN, VAL, RawImage, Source, is_image_name
 from .labelled import LabelledFile
 
 _STRAY = ("__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini", "lost+found")
@@ -56,7 +56,7 @@ def source(folder: Path, manifest: Manifest) -> Source:
             splits = {None: splits[TRAIN]}
     val = splits.pop(VAL, None)
 
-    def samples(parents: dict[str | None, Path]) -> Iterator[Sample]:
+    def samples(parents: dict[str | None, Path]) -> Iterator[RawImage]:
         return chain.from_iterable(class_samples(p, manifest, s) for s, p in parents.items())
 
     own_val = Source(val, lambda: samples({TEST: val})) if val else None
@@ -83,7 +83,7 @@ def listed(folder: Path, part: str) -> LabelledFile:
     )
 
 
-def class_samples(parent: Path, manifest: Manifest, split: str | None) -> Iterator[Sample]:
+def class_samples(parent: Path, manifest: Manifest, split: str | None) -> Iterator[RawImage]:
     """The images of the manifest's classes, from their folders in `parent`."""
     if notes := _annotations(parent):
         yield from _annotated_samples(notes, manifest, split)
@@ -101,7 +101,7 @@ def class_samples(parent: Path, manifest: Manifest, split: str | None) -> Iterat
         raise InputError(f"{found[shared]}: fits two classes. Give each class its own folder.")
     for name, spelling in zip(manifest.classes, matched, strict=True):
         for file in image_files(found[spelling]):
-            yield Sample(file, name, split)
+            yield RawImage(file, name, split)
 
 
 def class_folders(parent: Path) -> dict[str, Path]:
@@ -149,13 +149,13 @@ def _annotations(parent: Path) -> Path | None:
     return notes if is_flat and notes.is_file() and any(image_files(parent)) else None
 
 
-def _annotated_samples(notes: Path, manifest: Manifest, split: str | None) -> Iterator[Sample]:
+def _annotated_samples(notes: Path, manifest: Manifest, split: str | None) -> Iterator[RawImage]:
     classes = {loose(name): name for name in manifest.classes}
     for row in read_rows(notes):
         if len(row) < 2:
             raise InputError(f"{notes}, line {row.line}: needs an image, a tab and its class.")
         if name := classes.get(loose(row[1])):
-            yield Sample(str(notes.parent / "images" / row[0]), name, split)
+            yield RawImage(str(notes.parent / "images" / row[0]), name, split)
 
 
 def _notice_recurring(folder: Path, splits: dict[str | None, Path]) -> None:

@@ -14,7 +14,7 @@ from ...limits import check_classes
 from ...progress import log
 from ..manifest import Manifest, parse_manifest
 from ..names import clean, in_label_order, loose, match_names
-from ..source import SPLIT_NAMES, TEST, TRAIN, VAL, Sample, Source
+from ..source import SPLIT_NAMES, TEST, TRAIN, VAL, RawImage, Source
 
 _UNUSED = "-"
 
@@ -57,9 +57,9 @@ class LabelledFile:
 
     def source(self, manifest: Manifest) -> Source:
         def of(rows: list[tuple[int, str, str | None]]) -> Source:
-            def samples() -> Iterator[Sample]:
+            def samples() -> Iterator[RawImage]:
                 images = self.values()
-                return (Sample(images[row], label, split) for row, label, split in rows)
+                return (RawImage(images[row], label, split) for row, label, split in rows)
 
             if self.kind == "paths":
                 return Source(self.path, samples)

@@ -11,7 +11,7 @@ from ...errors import InputError, invalid, some
 from ...files import check_header, existing_file, read_json
 from ...limits import MAX_TEXT_BYTES
 from ...progress import warn_once
-from ...tables import TABLE_SUFFIXES, Row, parse_rows, table_text
+from ...tables import TABLE_SUFFIXES, TableRow, parse_rows, table_text
 from ..dataset import DatasetRef
 from ..manifest import Choices, Columns, Manifest, parse_manifest
 from ..names import unnumbered
@@ -141,11 +141,13 @@ def _read_file(
     if rows is None and suffix in _TEXT_SUFFIXES:
         existing_file(path, MAX_TEXT_BYTES)
         lines = enumerate(map(str.strip, text.split("\n")), 1)
-        return read_class_list(path, [Row([line], number) for number, line in lines if line], root)
+        return read_class_list(
+            path, [TableRow([line], number) for number, line in lines if line], root
+        )
     if rows is None:
         rows = parse_rows(text, path)
         if max(map(len, rows)) == 2 and unnumbered([" ".join(row) for row in rows]):
-            rows = [Row([" ".join(row)], row.line) for row in rows]
+            rows = [TableRow([" ".join(row)], row.line) for row in rows]
     if max(map(len, rows)) == 1:
         return read_class_list(path, rows, root)
     return read_data_table(path, rows, root or path.parent, columns, embeddings=embeddings)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...errors import InputError, some
 from ...progress import log, warn_once
-from ...tables import Row, parse_rows
+from ...tables import TableRow, parse_rows
 from ..manifest import Manifest, builtin_manifest, parse_manifest
 from ..names import unnumbered
 from ..source import SPLIT_NAMES, SUFFIXES
@@ -23,7 +23,7 @@ _IMAGE_END = re.compile(
 )
 
 
-def read_class_list(path: Path, rows: Sequence[Row], root: Path | None) -> Manifest:
+def read_class_list(path: Path, rows: Sequence[TableRow], root: Path | None) -> Manifest:
     """One class a row. A synset id may be followed by a title, as in ImageNet's own lists."""
     numbered = [(row.line, row[0]) for row in rows if not row[0].startswith("#")]
     lines = _without_title(path, numbered)
@@ -72,7 +72,7 @@ def with_synsets(manifest: Manifest) -> Manifest:
     return manifest.model_copy(update=known)
 
 
-def image_list(path: Path, text: str) -> list[Row] | None:
+def image_list(path: Path, text: str) -> list[TableRow] | None:
     """The rows, if most of the first lines name an image."""
     top = [line for line in text.split("\n", 50)[:50] if line.strip(' \t,;|"')]
     if sum(bool(_IMAGE_END.search(line)) for line in top) * 2 <= len(top):
@@ -80,7 +80,7 @@ def image_list(path: Path, text: str) -> list[Row] | None:
     if sum(bool(re.search(r"[\t,;|]", line)) for line in top) * 2 > len(top):
         return parse_rows(text, path)
 
-    rows: list[Row] = []
+    rows: list[TableRow] = []
     started = False
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         end = _IMAGE_END.search(line)
@@ -88,18 +88,18 @@ def image_list(path: Path, text: str) -> list[Row] | None:
             continue
         if end is None and not started:  # a title, or the header
             is_header = any(heading_key(word) in CLASS_HEADINGS for word in line.split())
-            rows = [Row(line.split(), number)] if is_header else []
+            rows = [TableRow(line.split(), number)] if is_header else []
             continue
         started = True
         if end is None or len(line.split()) < 2:
             raise InputError(f"{path}, line {number}: needs an image file, a space and its label.")
         image, words = line[: end.end()].strip('"'), line[end.end() :].split()
         if not words:  # the label comes first
-            rows.append(Row(image.split(maxsplit=1), number))
+            rows.append(TableRow(image.split(maxsplit=1), number))
         elif words[0].isdecimal() or words[-1].lower() in SPLIT_NAMES:
-            rows.append(Row([image, *words], number))
+            rows.append(TableRow([image, *words], number))
         else:  # a name may hold spaces
-            rows.append(Row([image, " ".join(words).strip('"')], number))
+            rows.append(TableRow([image, " ".join(words).strip('"')], number))
     return rows
 
 

@@ -11,7 +11,7 @@ from ...files import existing_file, read_text
 from ...progress import log
 from ..catalog import load_manifest
 from ..manifest import Manifest
-from ..source import TEST, TRAIN, Sample, Source
+from ..source import TEST, TRAIN, RawImage, Source
 
 _INATURALIST_FILES = (
     ("train_2017_bboxes.json", "val_2017_bboxes.json"),
@@ -57,7 +57,7 @@ def cub(folder: Path, manifest: Manifest) -> Source | None:
         labels = _pairs(folder / "image_class_labels.txt")
         splits = _pairs(folder / "train_test_split.txt")
         samples = [
-            Sample(
+            RawImage(
                 str(folder / "images" / file),
                 names[int(labels[number])],
                 {"1": TRAIN, "0": TEST}[splits[number]],
@@ -77,7 +77,7 @@ def flowers(folder: Path, manifest: Manifest) -> Source | None:
         label_of = counted_from_one([names[label] for label in labels])
         sets = read_mat(folder / "setid.mat")
         samples = [
-            Sample(str(folder / "jpg" / f"image_{number:05}.jpg"), label_of[number], split)
+            RawImage(str(folder / "jpg" / f"image_{number:05}.jpg"), label_of[number], split)
             for key, split in (("trnid", TRAIN), ("valid", TRAIN), ("tstid", TEST))
             for number in sets[key].tolist()
         ]
@@ -124,7 +124,7 @@ def _has_images(folder: Path) -> bool:
     return any((folder / name).is_dir() for name in ("train_val_images", "train_val2018", "val"))
 
 
-def _coco_samples(folder: Path, path: Path, wanted: set[str], split: str) -> Iterator[Sample]:
+def _coco_samples(folder: Path, path: Path, wanted: set[str], split: str) -> Iterator[RawImage]:
     """One sample an image. Where there are boxes, it is the largest one."""
     with as_downloaded(path):
         content = json.loads(read_text(path, _MAX_ANNOTATION_BYTES))
@@ -139,6 +139,6 @@ def _coco_samples(folder: Path, path: Path, wanted: set[str], split: str) -> Ite
         for image in content["images"]:
             if note := largest.get(image["id"]):
                 box = tuple(note["bbox"]) if "bbox" in note else None
-                yield Sample(
+                yield RawImage(
                     str(folder / image["file_name"]), names[note["category_id"]], split, box
                 )

@@ -12,7 +12,7 @@ from ...files import read_text
 from ...tables import read_rows
 from ..manifest import Manifest, builtin_manifest
 from ..own import folders
-from ..source import TEST, TRAIN, Sample, Source
+from ..source import TEST, TRAIN, RawImage, Source
 from .annotated import as_downloaded, counted_from_one
 from .packed import batch_samples
 
@@ -39,14 +39,14 @@ def folder_source(folder: Path, manifest: Manifest) -> Source | None:
         raise InputError(f"{place}: has no val/. Unpack ILSVRC2012_img_val.tar into it.")
     wnids = None if folders.subfolders(val) else _validation_labels(val)
 
-    def samples() -> Iterator[Sample]:
+    def samples() -> Iterator[RawImage]:
         yield from folders.class_samples(train, manifest, TRAIN)
         if wnids is None:
             yield from folders.class_samples(val, manifest, TEST)
             return
         present = {Path(file).stem: file for file in folders.image_files(val)}
         for stem, wnid in sorted(wnids.items(), key=lambda item: item[::-1]):  # as if sorted
-            yield Sample(present.get(stem, str(val / f"{stem}.JPEG")), wnid, TEST)
+            yield RawImage(present.get(stem, str(val / f"{stem}.JPEG")), wnid, TEST)
 
     return Source(place, samples)
 
@@ -67,7 +67,7 @@ def downsampled_source(folder: Path, manifest: Manifest) -> Source | None:
         raise InputError(f"{folder}: holds both {some(twice)}. Give each download its own folder.")
     batches = {copies[0]: _BATCHES[name] for name, copies in found.items()}
 
-    def samples() -> Iterator[Sample]:
+    def samples() -> Iterator[RawImage]:
         for batch, split in batches.items():
             yield from batch_samples(batch, "labels", ilsvrc_order(), split, first_label=1)
 
@@ -104,7 +104,7 @@ def mini(folder: Path, manifest: Manifest) -> Source | None:
     for split, path in lists.items():
         with as_downloaded(path):
             rows = read_rows(path)[1:]
-            samples += [Sample(str(folder / "images" / file), wnid, split) for file, wnid in rows]
+            samples += [RawImage(str(folder / "images" / file), wnid, split) for file, wnid in rows]
     return Source(folder, lambda: samples)
 
 
@@ -117,7 +117,7 @@ def mini_few_shot(folder: Path, manifest: Manifest) -> Source | None:
     shots = {name for name in listed if name[:9] in manifest.classes}
     novel = {name[:9] for name in shots}
 
-    def samples() -> Iterator[Sample]:
+    def samples() -> Iterator[RawImage]:
         missing = set(shots)
         for sample in source.samples():
             if sample.split == TRAIN and sample.label in novel:

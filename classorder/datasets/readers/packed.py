@@ -14,7 +14,7 @@ from ...errors import InputError
 from ...files import Npz, existing_file
 from ..catalog import load_manifest
 from ..manifest import Manifest
-from ..source import TEST, TRAIN, FixedSplit, Sample, Source
+from ..source import TEST, TRAIN, FixedSplit, RawImage, Source
 from .annotated import as_downloaded
 
 _MNIST_BEGINS = [5, 0, 4, 1, 9, 2, 1, 3]  # its files have the same names and shapes
@@ -44,14 +44,14 @@ def fashion_mnist(folder: Path, manifest: Manifest) -> Source | None:
         return None
     names = load_manifest("fashion-mnist").classes
 
-    def samples() -> Iterator[Sample]:
+    def samples() -> Iterator[RawImage]:
         for split, (images, labels) in files.items():
             ids = _read_idx(labels).tolist()
             if ids[: len(_MNIST_BEGINS)] == _MNIST_BEGINS:
                 raise InputError(f"{folder}: holds MNIST's digits. Pass Fashion-MNIST as --root.")
             with as_downloaded(labels):
                 pairs = zip(_read_idx(images), ids, strict=True)
-                yield from [Sample(image, names[label], split) for image, label in pairs]
+                yield from [RawImage(image, names[label], split) for image, label in pairs]
 
     return Source(folder, samples, archives, count=7_000 * len(manifest.classes))
 
@@ -134,7 +134,7 @@ def read_pickle(path: Path, *keys: str) -> list[Any]:
 
 def batch_samples(
     path: Path, label_key: str, names: Sequence[str], split: str, *, first_label: int = 0
-) -> Iterator[Sample]:
+) -> Iterator[RawImage]:
     """A batch whose rows are square images, as a red, a green and a blue plane."""
     if path.suffix == ".npz":
         file = Npz(path)
@@ -157,7 +157,7 @@ def batch_samples(
             "not the original download. Download it again."
         )
     for image, label in zip(images, ids.tolist(), strict=True):
-        yield Sample(image.copy(), names[label], split)  # a view would keep the batch in memory
+        yield RawImage(image.copy(), names[label], split)  # a view would keep the batch in memory
 
 
 def _cifar(
@@ -167,7 +167,7 @@ def _cifar(
         return None
     names = load_manifest(whole).classes
 
-    def samples() -> Iterator[Sample]:
+    def samples() -> Iterator[RawImage]:
         for batch, split in batches.items():
             yield from batch_samples(batch, label_key, names, split)
 
@@ -188,10 +188,10 @@ def _read_idx(path: Path) -> NDArray[np.uint8]:
         return np.frombuffer(data, np.uint8, offset=4 + shape.nbytes).reshape(shape.tolist())
 
 
-def _digit_samples() -> Iterator[Sample]:
+def _digit_samples() -> Iterator[RawImage]:
     from sklearn.datasets import load_digits
 
     bundled, split = load_digits(), FixedSplit()
     images = np.rint(bundled.images * (255 / 16)).astype(np.uint8)
     for image, label in zip(images, bundled.target, strict=True):
-        yield Sample(image, str(label), split.assign(label))
+        yield RawImage(image, str(label), split.assign(label))

@@ -11,6 +11,7 @@ import pandas as pd
 from ...distances.matrix import DistanceMatrix
 from ...errors import InputError
 from ...files import existing_file
+from ...learners import legacy
 from ...learners.claim import is_finished, stored_error
 from ...learners.outcome import Outcome
 from ...learners.reads import Input, disagreement
@@ -104,7 +105,7 @@ def _check_labels_agree(studies: Sequence[tuple[Path, Record]]) -> None:
         differing = [
             f"method {theirs!r}"
             for ours, theirs in _shared(record.methods, other.methods)
-            if not record.same_method(ours, other, theirs)
+            if not legacy.same_method(record, ours, other, theirs)
             or not _read_the_same([(folder, record, ours), (other_folder, other, theirs)])
         ] + [
             f"score {theirs!r}"
@@ -207,7 +208,7 @@ def _add_study(results: ResultSet, folder: Path, record: Record) -> Roles:
         if found.worst_order_id in results.place and found.method.casefold() in spelt:
             baseline = found.baseline and spelt.get(found.baseline.casefold(), found.baseline)
             names = {"method": spelt[found.method.casefold()], "baseline": baseline}
-            results.confirmed.append(found.bounded().model_copy(update=names))
+            results.confirmed.append(found.model_copy(update=names))
     filled = results.rows.dropna(subset="accuracy")  # `runs` would cache them without their roles
     reported = filled.groupby(["method", "order_id", "seed"])[FINAL.name].first().to_dict()
     for run in record.runs:

@@ -12,7 +12,7 @@ from ...datasets.names import clean
 from ...errors import InputError, some
 from ...measures import MEASURES
 from ...progress import log
-from ...tables import Row, parse_numbers, read_rows, write_rows
+from ...tables import TableRow, parse_numbers, read_rows, write_rows
 from . import curves
 
 SETTING = ["dataset", "protocol"]
@@ -80,7 +80,7 @@ def read_results(path: Path, *, known_percent: bool = False) -> pd.DataFrame:
     return frame.assign(curve=pd.Series(points, dtype=object), source=sources)
 
 
-def _columns(head: Row, path: Path) -> tuple[dict[str, int], dict[str, int]]:
+def _columns(head: TableRow, path: Path) -> tuple[dict[str, int], dict[str, int]]:
     """The place of each column that we read: those of a run, and those of its curve."""
     plain = ["_".join(re.findall(r"[^\W_]+", title.casefold())) for title in head]  # "Seed #"
     places: dict[str, int] = {}

@@ -1,0 +1,128 @@
+"""`classorder report`, `plot` and `predict`: what finished runs show."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from . import options
+from .output import command, print_json, print_table
+
+if TYPE_CHECKING:
+    from ..report.write import Chapter
+
+
+@command
+def report(
+    sources: Annotated[
+        list[Path],
+        Argument(metavar="DIR|CSV...", help="Folders of studies or stress tests; results files."),
+    ],
+    baseline: Annotated[
+        list[str] | None,
+        Option(
+            metavar="METHOD", help="Report every other method's gain over this one. Repeatable."
+        ),
+    ] = None,
+    baseline_order: Annotated[
+        str | None, Option(metavar="LABEL", help="Compare every other order with this one.")
+    ] = None,
+    measure: Annotated[
+        str | None, Option(help="final_accuracy, average_accuracy or forgetting.")
+    ] = None,
+    paper: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Also write one table, figure and paragraph, and the orders."),
+    ] = None,
+    out: Annotated[Path, Option(help="An .html, .md or .tex file.")] = Path("report.html"),
+    as_json: options.Json = False,
+) -> None:
+    """Turn runs into findings, figures and tables."""
+    from ..report.paper import FILES
+    from ..report.write import write_chapters
+
+    chapters = write_chapters(sources, out, baseline or [], baseline_order, measure, paper)
+    if as_json:
+        findings = {chapter.title: chapter.findings for chapter in chapters}
+        numbers = [chapter.numbers for chapter in chapters]
+        print_json({"out": str(out), "findings": findings, "numbers": numbers})
+        return
+    print_chapters(chapters)
+    print(f"Wrote {out}, and in {paper}: {', '.join(FILES)}." if paper else f"Wrote {out}.")
+
+
+def print_chapters(chapters: list["Chapter"]) -> None:
+    """The findings, and the tables that the page does not fold away."""
+    for chapter in chapters:
+        print(chapter.title, *(f"- {sentence}" for sentence in chapter.findings), "", sep="\n")
+        for section in chapter.sections:
+            for table in section.tables if section.is_open else []:
+                print(f"{table.title}. {table.note}")
+                print_table(table.columns, table.rows)
+                print()
+
+
+@command
+def plot(
+    subjects: Annotated[
+        list[Path],
+        Argument(
+            metavar="DIR|ORDER|DISTANCES...",
+            help="Folders of studies, stress tests or runs; an order; or a matrix.",
+        ),
+    ],
+    dataset: options.DatasetName = None,
+    out: Annotated[
+        Path | None, Option(help="A .png, .svg or .pdf file.", show_default="NAME.png")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Draw a report's figure, an order, a distance matrix or the curves of runs."""
+    from ..report.single_figure import plot as draw
+
+    whole = subjects[0].resolve()
+    name = "runs" if len(subjects) > 1 else whole.name if whole.is_dir() else whole.stem
+    out = out or Path(f"{name}.png")
+    draw(subjects, dataset=dataset, out=out)
+    if as_json:
+        print_json({"out": str(out)})
+    else:
+        print(f"Wrote {out}.")
+
+
+@command
+def predict(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A study's or a stress test's folder.")],
+    orders: Annotated[list[Path], Argument(metavar="ORDER...", help="Order files or flat lists.")],
+    method: Annotated[
+        str | None, Option(metavar="LABEL", help="Which learner, if the folder has several.")
+    ] = None,
+    measure: Annotated[
+        str | None,
+        Option(
+            help="average_accuracy, final_accuracy or forgetting.",
+            show_default="the stress test's, or average_accuracy",
+        ),
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Predict a learner's accuracy on other orders, from its finished runs. Trains nothing."""
+    from ..predicting import predictions
+
+    found = predictions(folder, orders, method, measure)
+    if as_json:
+        print_json(found.summary())
+        return
+    title = "gain in " * bool(found.baseline) + found.measure.replace("_", " ")
+    print_table(
+        ["order", title, "95% interval for one new test run"],
+        ([name, f"{p.mean:.1f}", f"{p.low:.1f} to {p.high:.1f}"] for name, p in found.orders),
+    )
+    if (check := found.check).error is None:
+        print("Too few shuffles were trained to check the model.")
+    else:
+        print(
+            f"On {check.runs} runs left out of its fit, the model is off by {check.error:.2f} "
+            f"points, and guessing their mean by {check.mean_error:.2f}"
+            + ("." if check.r is None else f"; r = {check.r:.2f}.")
+        )
