@@ -32,8 +32,8 @@ from classorder.experiments.trained_runs import trained_runs
 from classorder.learners.outcome import Outcome
 from classorder.orders.constraints.space import OrderSpace
 from classorder.orders.phases import cut
+from classorder.surrogate.fitted.classwise import Observed
 from classorder.surrogate.fitted.explanation import class_ease
-from classorder.surrogate.fitted.observed import Observed
 from classorder.surrogate.fitted.predictor import fit_predictor
 from classorder.surrogate.fitted.proposals import Search
 

@@ -19,7 +19,7 @@ from .orders.order import Order
 from .orders.phases import cut, describe_sizes
 from .progress import log, quietly
 from .results.record import Record
-from .surrogate.fitted.observed import Layout
+from .surrogate.fitted.classwise import Layout
 from .surrogate.fitted.predictor import Check, Prediction, fit_predictor
 
 

@@ -5,8 +5,26 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from . import options
-from .output import Version, command, new_app, print_json, print_table
+from .common import (
+    Base,
+    DatasetName,
+    Device,
+    Download,
+    Entries,
+    Epochs,
+    Json,
+    PerPhase,
+    Phases,
+    RecipeName,
+    Root,
+    Settings,
+    SkipUnreadable,
+    Version,
+    command,
+    new_app,
+    print_json,
+    print_table,
+)
 
 if TYPE_CHECKING:
     from ..cil.result import RunResult
@@ -18,12 +36,12 @@ app = new_app()
 @command
 def cil_run(
     order: Annotated[Path, Option(help="An order file, or a flat list of classes.")],
-    per_phase: options.PerPhase = None,
-    base: options.Base = None,
-    phases: options.Phases = None,
-    entries: options.Entries = None,
-    dataset: options.DatasetName = None,
-    root: options.Root = None,
+    per_phase: PerPhase = None,
+    base: Base = None,
+    phases: Phases = None,
+    entries: Entries = None,
+    dataset: DatasetName = None,
+    root: Root = None,
     method: Annotated[
         str, Option(help="A name from 'classorder list methods', or MODULE:CLASS.")
     ] = "post-scaling",
@@ -31,9 +49,9 @@ def cil_run(
         str | None,
         Option(help="A pretrained network: a timm name, a Hugging Face repository or a folder."),
     ] = None,
-    recipe: options.RecipeName = None,
-    assignments: options.Settings = None,
-    epochs: options.Epochs = None,
+    recipe: RecipeName = None,
+    assignments: Settings = None,
+    epochs: Epochs = None,
     memory: Annotated[
         int | None, Option(min=0, help="Exemplars in total. Default: 20 for each class.")
     ] = None,
@@ -47,13 +65,13 @@ def cil_run(
     split: Annotated[
         str, Option(help="Measure on test, or on val: samples that are left out of training.")
     ] = "test",
-    device: options.Device = "auto",
-    download: options.Download = False,
-    skip_unreadable: options.SkipUnreadable = False,
+    device: Device = "auto",
+    download: Download = False,
+    skip_unreadable: SkipUnreadable = False,
     out: Annotated[
         Path | None, Option(help="The run's folder. Default: one under runs/, named for the run.")
     ] = None,
-    as_json: options.Json = False,
+    as_json: Json = False,
     version: Version = False,
 ) -> None:
     """Train a class-incremental method on an order. The same command again resumes the run."""

@@ -7,8 +7,22 @@ from typer import Option
 
 from ..distances.metrics import METRICS
 from ..errors import InputError
-from . import options
-from .output import command, print_json, print_next, print_table
+from .common import (
+    DatasetName,
+    Device,
+    Download,
+    Epochs,
+    Json,
+    RecipeName,
+    Root,
+    Seed,
+    Settings,
+    SkipUnreadable,
+    command,
+    print_json,
+    print_next,
+    print_table,
+)
 
 STATS = Path("stats.npz")
 
@@ -17,14 +31,14 @@ DISTANCES = Path("distances.npz")
 
 @command
 def features(
-    dataset: options.DatasetName = None,
-    root: options.Root = None,
+    dataset: DatasetName = None,
+    root: Root = None,
     proxy: Annotated[
         str | None, Option(help="supervised (the default), rotation or pretrained:BACKBONE.")
     ] = None,
-    recipe: options.RecipeName = None,
-    epochs: options.Epochs = None,
-    settings: options.Settings = None,
+    recipe: RecipeName = None,
+    epochs: Epochs = None,
+    settings: Settings = None,
     embeddings: Annotated[
         Path | None, Option(help="Ready features (.npz or CSV), in place of a proxy.")
     ] = None,
@@ -36,11 +50,11 @@ def features(
         bool, Option("--means-only", help="Keep no covariances; one vector a class is enough.")
     ] = False,
     out: Annotated[Path, Option(help="The statistics file. The same call reuses it.")] = STATS,
-    download: options.Download = False,
-    skip_unreadable: options.SkipUnreadable = False,
-    seed: options.Seed = 0,
-    device: options.Device = "auto",
-    as_json: options.Json = False,
+    download: Download = False,
+    skip_unreadable: SkipUnreadable = False,
+    seed: Seed = 0,
+    device: Device = "auto",
+    as_json: Json = False,
 ) -> None:
     """Describe each class by the mean and covariance of its features."""
     from ..features.extract import compute_statistics
@@ -95,7 +109,7 @@ def distances(
         str | None,
         Option(help="A name, manifest or class list: the classes to measure."),
     ] = None,
-    root: options.Root = None,
+    root: Root = None,
     metric: Annotated[str, Option(help=f"{', '.join(METRICS)}.")] = "wd",
     shrinkage: Annotated[
         str, Option(help="none (a 1e-6 ridge), oas, or auto: oas when samples are few.")
@@ -107,8 +121,8 @@ def distances(
     neighbours: Annotated[
         int, Option(min=0, help="Print the nearest neighbours of this many classes.")
     ] = 10,
-    device: options.Device = "auto",
-    as_json: options.Json = False,
+    device: Device = "auto",
+    as_json: Json = False,
 ) -> None:
     """Measure the distance between every two classes."""
     from ..distances.compute import compute_distances

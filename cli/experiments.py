@@ -11,8 +11,23 @@ from typer.core import TyperCommand
 
 from ..errors import InputError
 from ..progress import span
-from . import options
-from .output import command, print_json, print_next, print_table
+from .common import (
+    Base,
+    DatasetName,
+    Device,
+    Download,
+    Json,
+    PerPhase,
+    Phases,
+    RecipeName,
+    Root,
+    Seed,
+    Settings,
+    command,
+    print_json,
+    print_next,
+    print_table,
+)
 from .results import print_chapters
 
 if TYPE_CHECKING:
@@ -81,19 +96,19 @@ class EndsWithCommand(TyperCommand):
 def study(
     context: Context,
     study: StudyFile = None,
-    dataset: options.DatasetName = None,
-    root: options.Root = None,
-    per_phase: options.PerPhase = None,
-    base: options.Base = None,
-    phases: options.Phases = None,
+    dataset: DatasetName = None,
+    root: Root = None,
+    per_phase: PerPhase = None,
+    base: Base = None,
+    phases: Phases = None,
     method: Methods = None,
     baseline: Annotated[
         str | None, Option(metavar="METHOD", help="Run this one too, and report gains over it.")
     ] = None,
     backbone: Backbone = None,
     code: Code = None,
-    recipe: options.RecipeName = None,
-    settings: options.Settings = None,
+    recipe: RecipeName = None,
+    settings: Settings = None,
     orders: Annotated[
         str | None,
         Option(metavar="NAME,FILE", help="Families, solvers and files.", show_default="random"),
@@ -106,15 +121,15 @@ def study(
     workers: Workers = None,
     scheduler: Scheduler = None,
     plan: PlanOnly = False,
-    device: options.Device = "auto",
-    download: options.Download = False,
+    device: Device = "auto",
+    download: Download = False,
     keep_results: KeepResults = False,
     retrain: Retrain = False,
     dry_run: DryRun = False,
     out: Annotated[
         Path | None, Option(help="The study's folder.", show_default="STUDY, or study")
     ] = None,
-    as_json: options.Json = False,
+    as_json: Json = False,
 ) -> None:
     """Run methods x orders x seeds. The same command resumes a study, or extends it.
 
@@ -161,21 +176,21 @@ def study(
 def stress(
     context: Context,
     study: StudyFile = None,
-    dataset: options.DatasetName = None,
-    root: options.Root = None,
-    per_phase: options.PerPhase = None,
-    base: options.Base = None,
-    phases: options.Phases = None,
+    dataset: DatasetName = None,
+    root: Root = None,
+    per_phase: PerPhase = None,
+    base: Base = None,
+    phases: Phases = None,
     method: Methods = None,
     baseline: Annotated[
         str | None, Option(metavar="METHOD", help="Find where the gain over this one is least.")
     ] = None,
     backbone: Backbone = None,
     code: Code = None,
-    recipe: options.RecipeName = None,
-    settings: options.Settings = None,
+    recipe: RecipeName = None,
+    settings: Settings = None,
     constraints: Rules = None,
-    seed: options.Seed = 0,
+    seed: Seed = 0,
     measure: Annotated[
         str, Option(help="average_accuracy, final_accuracy or forgetting.")
     ] = "average_accuracy",
@@ -190,13 +205,13 @@ def stress(
     workers: Workers = None,
     scheduler: Scheduler = None,
     plan: PlanOnly = False,
-    device: options.Device = "auto",
-    download: options.Download = False,
+    device: Device = "auto",
+    download: Download = False,
     keep_results: KeepResults = False,
     retrain: Retrain = False,
     dry_run: DryRun = False,
     out: Annotated[Path, Option(help="The folder for the orders and the report.")] = Path("stress"),
-    as_json: options.Json = False,
+    as_json: Json = False,
 ) -> None:
     """Find a learner's worst and best order, and confirm them on fresh seeds.
 
@@ -226,8 +241,8 @@ def work(
     task: Annotated[
         int | None, Option(metavar="N", help="This one.", show_default="all that are pending")
     ] = None,
-    device: options.Device = "auto",
-    as_json: options.Json = False,
+    device: Device = "auto",
+    as_json: Json = False,
 ) -> None:
     """Run planned tasks, as a cluster job does. Many may work in one folder, on any hosts.
 

@@ -9,11 +9,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ..errors import unknown
-from . import options
+from .common import Json, Version, command, new_app, print_json, print_table
 from .distances import distances, features
 from .experiments import EndsWithCommand, stress, study, work
 from .orders import export, order, score, search
-from .output import Version, command, new_app, print_json, print_table
 from .results import plot, predict, report
 
 IDLE_DAYS = 30
@@ -33,7 +32,7 @@ def cache(
     older_than: Annotated[
         float | None, Option(min=0, metavar="DAYS", help="Only those unused for so many days.")
     ] = None,
-    as_json: options.Json = False,
+    as_json: Json = False,
 ) -> None:
     """Show or prune the cache of decoded images and embeddings."""
     from rich.filesize import decimal
@@ -69,7 +68,7 @@ def cache(
 @command
 def list_names(
     kind: Annotated[str, Argument(help="datasets, methods, recipes or metrics.")],
-    as_json: options.Json = False,
+    as_json: Json = False,
 ) -> None:
     """List the built-in data sets, methods, recipes or metrics."""
     from ..cil.registry import CLOSED_FORM, METHODS

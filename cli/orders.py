@@ -8,8 +8,20 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from ..errors import InputError
-from .options import Base, DatasetName, Entries, Json, PerPhase, Phases, Root, Seed
-from .output import command, print_json, print_next, print_table
+from .common import (
+    Base,
+    DatasetName,
+    Entries,
+    Json,
+    PerPhase,
+    Phases,
+    Root,
+    Seed,
+    command,
+    print_json,
+    print_next,
+    print_table,
+)
 
 if TYPE_CHECKING:
     from ..orders.order import Order

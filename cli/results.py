@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from . import options
-from .output import command, print_json, print_table
+from .common import DatasetName, Json, command, print_json, print_table
 
 if TYPE_CHECKING:
     from ..report.write import Chapter
@@ -35,7 +34,7 @@ def report(
         Option(metavar="DIR", help="Also write one table, figure and paragraph, and the orders."),
     ] = None,
     out: Annotated[Path, Option(help="An .html, .md or .tex file.")] = Path("report.html"),
-    as_json: options.Json = False,
+    as_json: Json = False,
 ) -> None:
     """Turn runs into findings, figures and tables."""
     from ..report.paper import FILES
@@ -71,11 +70,11 @@ def plot(
             help="Folders of studies, stress tests or runs; an order; or a matrix.",
         ),
     ],
-    dataset: options.DatasetName = None,
+    dataset: DatasetName = None,
     out: Annotated[
         Path | None, Option(help="A .png, .svg or .pdf file.", show_default="NAME.png")
     ] = None,
-    as_json: options.Json = False,
+    as_json: Json = False,
 ) -> None:
     """Draw a report's figure, an order, a distance matrix or the curves of runs."""
     from ..report.single_figure import plot as draw
@@ -104,7 +103,7 @@ def predict(
             show_default="the stress test's, or average_accuracy",
         ),
     ] = None,
-    as_json: options.Json = False,
+    as_json: Json = False,
 ) -> None:
     """Predict a learner's accuracy on other orders, from its finished runs. Trains nothing."""
     from ..predicting import predictions

@@ -7,7 +7,7 @@ import numpy as np
 from classorder.learners.outcome import Outcome
 from classorder.measures import forgetting
 from classorder.orders.constraints.space import OrderSpace
-from classorder.surrogate.fitted.observed import Layout, Observed
+from classorder.surrogate.fitted.classwise import Layout, Observed
 from classorder.surrogate.fitted.proposals import Search
 
 HARMS = {

@@ -22,7 +22,7 @@ from ..hashing import digest, file_sha256
 from ..learners import legacy
 from ..learners.revisions import without_unused
 from ..progress import log
-from ..training.pretrained.find import PRETRAINED, find_pretrained, located
+from ..training.networks import PRETRAINED, find_pretrained, located
 from ..training.recipe import Recipe, load_recipe
 from .spec import MatrixSpec, Study
 

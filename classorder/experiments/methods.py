@@ -12,7 +12,7 @@ from ..learners.learner import Learner
 from ..learners.live_code import Snapshot
 from ..learners.method_code import current_method
 from ..learners.single import method_learner
-from ..training.pretrained.find import PRETRAINED, located
+from ..training.networks import PRETRAINED, located
 from .matrices import Matrices
 from .spec import MethodSpec, Study
 

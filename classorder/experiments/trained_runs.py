@@ -13,7 +13,7 @@ from ..orders.order import Order
 from ..progress import log
 from ..results.reading.results_file import plain_label
 from ..results.record import RECORD, STRESS_RECORD, Record
-from ..surrogate.fitted.observed import Observed
+from ..surrogate.fitted.classwise import Observed
 from ..surrogate.fitted.predictor import LEAST_ORDERS
 from .stress.stress_record import FittedRun, StressRecord
 

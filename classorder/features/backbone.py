@@ -25,9 +25,8 @@ from ..hashing import digest
 from ..progress import log, progress_bar, warn_once
 from ..training.device import has_bfloat16, tune_for_training
 from ..training.feed import PIXELS_PER_CUDA_EVALUATION, PIXELS_PER_EVALUATION
-from ..training.networks import channels_last, resized
+from ..training.networks import channels_last, find_pretrained, resized
 from ..training.pretrained.base import Inputs, Pretrained
-from ..training.pretrained.find import find_pretrained
 
 BLOCK = 256  # images: what an interruption can lose
 _INDEX = "index.json"

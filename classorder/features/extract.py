@@ -17,7 +17,7 @@ from ..errors import InputError, some, unknown
 from ..files import Npz, PathLike, check_outputs
 from ..progress import log
 from ..training.device import choose_device
-from ..training.pretrained.find import PRETRAINED, find_pretrained
+from ..training.networks import PRETRAINED, find_pretrained
 from ..training.pretrained.from_timm import TimmModel
 from ..training.recipe import Recipe, load_recipe, own_values
 from ..version import __version__

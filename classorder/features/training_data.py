@@ -13,8 +13,8 @@ from ..errors import InputError
 from ..files import PathLike
 from ..hashing import digest
 from ..progress import warn_once
+from ..training.networks import PRETRAINED, find_pretrained
 from ..training.pretrained.base import Pretrained
-from ..training.pretrained.find import PRETRAINED, find_pretrained
 from ..training.recipe import Recipe
 from .backbone import SIZES, SMALL_IMAGES, DataOrName, FrozenBackbone
 

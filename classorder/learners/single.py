@@ -16,7 +16,7 @@ from ..hashing import digest
 from ..orders.order import Order
 from ..progress import log
 from ..training.device import choose_device
-from ..training.pretrained.find import PRETRAINED
+from ..training.networks import PRETRAINED
 from . import legacy
 from .claim import claim, is_finished
 from .frozen.closed_form import Frozen

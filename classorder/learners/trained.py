@@ -1,19 +1,24 @@
-"""A learner that is a Method, trained here."""
+"""A learner that is a Method, trained here, and the rehearsal that times it."""
 
 import sys
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, cycle, islice
 from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ..cil.checkpoints import read_tensors
 from ..cil.method import Method
+from ..cil.phase import Phase
 from ..cil.registry import is_builtin, method_label, method_recipe
 from ..cil.result import RunFolder, RunResult
 from ..cil.run import Run
@@ -25,16 +30,19 @@ from ..features.training_data import training_data
 from ..files import PathLike
 from ..progress import quietly
 from ..training.device import choose_device
-from ..training.pretrained.find import PRETRAINED, find_pretrained
-from ..training.recipe import Recipe, own_values
+from ..training.feed import Batch
+from ..training.fit import PLAIN, Hooks
+from ..training.networks import PRETRAINED, find_pretrained
+from ..training.recipe import Recipe, Schedule, own_values
 from . import legacy
 from .learner import Basis, Identity, Learner, Trial
 from .live_code import Snapshot
 from .method_code import IN_MEMORY, current_method, method_code, read_on_import
 from .outcome import UNSEEN, Predictions
 from .reads import Input, Recording, changed_inputs
-from .rehearsal import rehearsed_seconds
 from .revisions import IDLE, USERS, Revision, changed_settings, revisions, users_settings
+
+STEPS = 5  # of a rehearsal; the first one warms up
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -92,7 +100,7 @@ class Trained(Learner):
         return self._data("test", "cpu")[1]
 
     def rehearse(self, trial: Trial, device: str, shared: Path) -> float:
-        return rehearsed_seconds(self.prepare(trial, device), shared)
+        return _rehearsed_seconds(self.prepare(trial, device), shared)
 
     def outdated(self, earlier: Basis, now: Basis, folder: Path) -> str | None:
         for revision in self._revisions[earlier.revision - 1 :]:
@@ -207,6 +215,52 @@ class Trained(Learner):
         )
 
 
+@dataclass(frozen=True)
+class _Rehearsal(Run):
+    skipped: list[float] = field(default_factory=list)  # seconds of training not done
+
+    def start_phase(self, *arguments: Any, **keywords: Any) -> tuple[Method, Phase]:
+        method, phase = super().start_phase(*arguments, **keywords)
+        given = {name: value for name, value in vars(phase).items() if name != "rows"}
+        return method, _ShortPhase(**given, skipped=self.skipped)
+
+
+@dataclass(kw_only=True)
+class _ShortPhase(Phase):
+    skipped: list[float]
+
+    def fit(
+        self,
+        loss: Callable[[Batch, Phase], Tensor],
+        rows: Tensor,
+        schedule: Schedule | None = None,
+        hooks: Hooks = PLAIN,
+        _shared_as: object = None,
+    ) -> None:
+        schedule = schedule or self._method.recipe.schedule(self.number)
+        epoch = hooks.sampler(rows.cpu(), schedule.batch_size)
+        batches, ends = list(islice(cycle(epoch), STEPS)), []
+
+        def after_update() -> None:
+            if hooks.after_update:
+                hooks.after_update()
+            if self.device.type != "cpu":
+                torch.accelerator.synchronize(self.device)
+            ends.append(time.perf_counter())
+
+        super().fit(
+            loss,
+            rows,
+            replace(schedule, epochs=min(1, schedule.epochs)),
+            replace(hooks, sampler=lambda rows, size: batches, after_update=after_update),
+            None if _shared_as is None else (_shared_as, schedule),
+        )
+        if ends:
+            per_image = median((ends[i] - ends[i - 1]) / len(batches[i]) for i in range(1, STEPS))
+            images = schedule.epochs * sum(map(len, epoch)) - sum(map(len, batches))
+            self.skipped.append(per_image * images)
+
+
 def _finished_phases(folder: RunFolder) -> list[dict[str, Any]]:
     try:
         if folder.result.exists():
@@ -215,3 +269,24 @@ def _finished_phases(folder: RunFolder) -> list[dict[str, Any]]:
         return list(read_tensors(folder.checkpoint(max(numbers)), "checkpoint")["results"])
     except ValueError:  # none yet, or a damaged file, which resuming deals with
         return []
+
+
+def _rehearsed_seconds(run: Run, shared: Path) -> float:
+    """Time a run without doing it. Training that an earlier rehearsal left in `shared` is free.
+
+    Every call of the fit loop takes a few real steps, which are timed and scaled to its schedule;
+    all else (testing, choosing exemplars) runs in full.
+    """
+    if not shared.exists():  # a process's first run also loads libraries and kernels
+        _time(run, None)
+        shared.mkdir(parents=True)
+    return _time(run, shared)
+
+
+def _time(run: Run, shared: Path | None) -> float:
+    rehearsal = _Rehearsal(**vars(run))
+    rehearsal = replace(rehearsal, acceleration=replace(run.acceleration, compiled=False))
+    started = time.perf_counter()
+    with quietly(), TemporaryDirectory() as out:  # a rehearsal's accuracies mean nothing
+        rehearsal.execute(Path(out), shared)
+    return time.perf_counter() - started + sum(rehearsal.skipped)

@@ -9,7 +9,7 @@ from ..distances.matrix import DistanceMatrix
 from ..learners.outcome import Outcome
 from ..progress import log
 from .exact_search import ExactSearch
-from .fitted.observed import Observed
+from .fitted.classwise import Observed
 from .fitted.proposals import Proposal, Search
 from .question import Extremes, Question
 

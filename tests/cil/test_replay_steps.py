@@ -14,7 +14,7 @@ from toys import colours, order_of, start, vectors
 
 from classorder import DistanceMatrix, InputError, run_order
 from classorder.cil.curriculum import novelties
-from classorder.cil.memory import herd
+from classorder.cil.methods.replay import herd
 from classorder.cil.result import Guesses
 from classorder.measures import forgetting
 from classorder.training.feed import Batch

@@ -10,7 +10,6 @@ import pytest
 from classorder import DistanceMatrix, InputError, Order, run_order, run_study, score_order
 from classorder.experiments.task import StoredTask
 from classorder.files import held
-from classorder.learners import rehearsal
 from classorder.training import fit
 
 SEARCHED = '[{ solver = "greedy", embeddings = "toy.npz" }]'
@@ -132,7 +131,9 @@ def test_a_dry_run_foretells_the_time_of_the_real_runs(write_study, classorder, 
         return step(loss, batch, *arguments)
 
     monkeypatch.setattr(fit, "step", counted)
-    monkeypatch.setattr(rehearsal, "time", SimpleNamespace(perf_counter=lambda: sum(images)))
+    monkeypatch.setattr(
+        "classorder.learners.trained.time", SimpleNamespace(perf_counter=lambda: sum(images))
+    )
     methods = '["replay", "post-scaling", "finetune"]'  # the first two share all their training
     study = write_study(methods=methods, set="{ epochs = 12, batch_size = 16, memory = 12 }")
     found = json.loads(classorder("study", study, "--dry-run", "--json").stdout)

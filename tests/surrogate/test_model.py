@@ -5,9 +5,9 @@ import pytest
 from planted_learners import Planted, searched
 
 from classorder import DistanceMatrix, Order
+from classorder.surrogate.fitted.classwise import Layout, Observed
 from classorder.surrogate.fitted.explanation import ease_spread
 from classorder.surrogate.fitted.harms import fit_harms
-from classorder.surrogate.fitted.observed import Layout, Observed
 from classorder.surrogate.fitted.predictor import fit_predictor
 from classorder.surrogate.fitted.proposals import Search
 from classorder.surrogate.fitted.rivalry import fit_rivalry

@@ -16,10 +16,10 @@ from ...progress import log
 from ...training.feed import Batch
 from ...training.networks import PRETRAINED, Backbone
 from ...training.recipe import Need, Recipe
-from ..memory import MemoryRecipe, updated_memory
 from ..method import Method, embedding_drift, masked_mean
 from ..model import CosineHead
 from ..phase import Phase
+from .replay import MemoryRecipe, updated_memory
 
 # Logits lie within ±eta, so below this the softmax is nearly flat and teaches little.
 LOW_ETA = 2.0

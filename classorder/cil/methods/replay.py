@@ -1,25 +1,80 @@
-"""Replay with distillation and no bias correction: the base of He et al.'s six methods.
-
-    L = CE(z, y) + KD,    KD = -sum over old classes of softmax(z' / T) * log softmax(z / T)
-
-on the new images and the exemplars, where z' is the last phase's corrected output. With
-`mix_losses` it is (1 - lam) CE + lam KD, where lam = old classes / seen classes.
-"""
+"""Replay of exemplars, and the two references: replay of nothing, and of every image."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
-from pydantic import NonNegativeFloat, PositiveFloat
+import torch
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 from torch import Tensor
 from torch.nn import functional as F
 
+from ...errors import InputError
 from ...training.feed import Batch
 from ...training.networks import build_backbone
-from ...training.recipe import Need
+from ...training.recipe import Need, Recipe
 from ..checkpoints import network_state
-from ..memory import MemoryRecipe, updated_memory
 from ..method import Method, distillation
 from ..phase import Phase
+
+DEFAULT_PER_CLASS = 20
+
+
+class MemoryRecipe(Recipe):
+    """With neither size given, the total is 20 for each class of the whole order."""
+
+    memory: NonNegativeInt | None = None
+    memory_per_class: NonNegativeInt | None = None
+    selection: Literal["random", "herding"] = "random"
+
+    @model_validator(mode="after")
+    def _one_size(self) -> Self:
+        if self.memory is not None and self.memory_per_class is not None:
+            raise ValueError("give memory or memory_per_class, not both.")
+        return self
+
+    def quota(self, seen: int, total: int) -> int:
+        """The images that each class keeps once `seen` of `total` classes have arrived."""
+        if self.memory_per_class is not None:
+            return self.memory_per_class
+        return (DEFAULT_PER_CLASS * total if self.memory is None else self.memory) // seen
+
+    def require(self, method: str, per_class: int, classes: int, total: int) -> None:
+        if classes and self.quota(classes, total) < per_class:
+            raise InputError(
+                f"The memory is too small: {method} needs {per_class} of each of {classes} "
+                f"classes. The minimum is --memory {per_class * classes}, or "
+                f"--set memory_per_class={per_class}."
+            )
+
+
+def updated_memory(recipe: MemoryRecipe, memory: Sequence[Tensor], phase: Phase) -> list[Tensor]:
+    """Old classes keep a prefix of what they had, and new ones choose theirs."""
+    quota = recipe.quota(phase.seen, phase.total)
+    chosen = [select(recipe, rows, quota, phase) for rows in phase.new_rows]
+    return [*(rows[:quota] for rows in memory), *chosen]
+
+
+def select(recipe: MemoryRecipe, rows: Tensor, count: int, phase: Phase) -> Tensor:
+    """At most `count` of one class's rows, the best first."""
+    if recipe.selection == "herding" and count:
+        return rows[herd(phase.unit_features(rows).cpu(), count)]
+    return rows[torch.randperm(len(rows))[:count]]
+
+
+def herd(features: Tensor, count: int) -> Tensor:
+    """Step k adds the unused row that brings the mean of the chosen closest to the mean of all.
+
+    That is iCaRL's Algorithm 4: argmin over x of |mean - (x + sum of the chosen) / k|.
+    """
+    features = features.double()
+    mean, squares = features.mean(0), features.square().sum(1)
+    chosen: list[int] = []
+    for k in range(1, min(count, len(features)) + 1):
+        wanted = k * mean - features[chosen].sum(0)
+        errors = squares - 2 * features @ wanted
+        errors[chosen] = torch.inf
+        chosen.append(int(errors.argmin()))
+    return torch.tensor(chosen, dtype=torch.int64)
 
 
 class ReplayRecipe(MemoryRecipe):
@@ -45,6 +100,14 @@ class ReplayRecipe(MemoryRecipe):
 
 
 class Replay(Method):
+    """Replay with distillation and no bias correction: the base of He et al.'s six methods.
+
+        L = CE(z, y) + KD,    KD = -sum over old classes of softmax(z' / T) * log softmax(z / T)
+
+    on the new images and the exemplars, where z' is the last phase's corrected output. With
+    `mix_losses` it is (1 - lam) CE + lam KD, where lam = old classes / seen classes.
+    """
+
     name = "replay"
     recipe_type: ClassVar[type[ReplayRecipe]] = ReplayRecipe
     recipe: ReplayRecipe
@@ -97,3 +160,26 @@ class Replay(Method):
         if phase.previous is None or weights == (1.0, 0.0):
             return "cross-entropy"
         return "distillation", weights, self.recipe.temperature, network_state(phase.previous)
+
+
+class Finetune(Method):
+    """Fine-tuning: cross-entropy on the new classes alone. The lower reference."""
+
+    name = "finetune"
+    _later_phases_bear_bfloat16 = True
+
+    def train_phase(self, phase: Phase) -> None:
+        phase.fit(self.loss, phase.rows, _shared_as="cross-entropy")
+
+
+class Joint(Method):
+    """Joint training: cross-entropy on every image seen so far. The upper reference."""
+
+    name = "joint"
+    _later_phases_bear_bfloat16 = True
+
+    def train_phase(self, phase: Phase) -> None:
+        phase.fit(self.loss, phase.rows, _shared_as="cross-entropy")
+
+    def after_phase(self, phase: Phase) -> None:
+        self.memory = [*self.memory, *phase.new_rows]

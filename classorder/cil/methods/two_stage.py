@@ -14,10 +14,9 @@ from ...training.feed import Batch
 from ...training.fit import Hooks
 from ...training.networks import Backbone
 from ...training.recipe import Fraction, Need
-from ..memory import select
 from ..method import distillation
 from ..phase import Phase
-from .replay import Replay, ReplayRecipe
+from .replay import Replay, ReplayRecipe, select
 
 # The original divides the noise by (1 + epoch) ** 0.55, and its epoch is 12 passes over the data.
 NOISE_DECAY = 0.55

@@ -1,5 +1,7 @@
-"""A user's own data: which kind a path is, its manifest, and where its samples are."""
+"""A user's own data: which kind a path is, its manifest, and lists of classes or images."""
 
+import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,18 +12,26 @@ from pydantic import ValidationError
 from ...errors import InputError, invalid, some
 from ...files import check_header, existing_file, read_json
 from ...limits import MAX_TEXT_BYTES
-from ...progress import warn_once
+from ...progress import log, warn_once
 from ...tables import TABLE_SUFFIXES, TableRow, parse_rows, table_text
 from ..dataset import DatasetRef
-from ..manifest import Choices, Columns, Manifest, parse_manifest
+from ..manifest import Choices, Columns, Manifest, builtin_manifest, parse_manifest
 from ..names import unnumbered
-from ..source import SPLIT_NAMES, TEST, TRAIN, VAL
+from ..source import SPLIT_NAMES, SUFFIXES, TEST, TRAIN, VAL
 from . import folders, npz
-from .data_table import read_data_table
+from .data_table import CLASS_HEADINGS, heading_key, read_data_table
+from .folders import subfolders
 from .labelled import LabelledFile, joined
-from .text_lists import image_list, read_class_list, with_synsets
 
 _TEXT_SUFFIXES = ("", ".txt", ".text", ".lst", ".list", ".names", ".labels")
+
+_SYNSET_ID = re.compile(r"(n\d{8})(?:[\s,;:]+(.*))?", re.IGNORECASE)
+_SYNSET_NAME = re.compile(r"\S+\.n\.\d\d")
+_QUOTED = re.compile(r"""[\[(]?(["']).*\1[,\])]*""")
+
+_IMAGE_END = re.compile(
+    rf"""({"|".join(map(re.escape, SUFFIXES))})"?(?= *[\t,;|]|$| )""", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -37,7 +47,7 @@ def open_own(ref: DatasetRef, *, embeddings: bool = False) -> Own:
         return _open_manifest(path, root, embeddings)
     content = _open(path, root, Choices(), embeddings)
     if isinstance(content, Manifest):
-        return Own(with_synsets(content), root)
+        return Own(_with_synsets(content), root)
     if isinstance(content, Path) or content.kind != "paths":
         _require_no_other_root(path, root)
     return Own(_manifest_of(content), content)
@@ -66,14 +76,14 @@ def _open_manifest(path: Path, root: Path | None, embeddings: bool) -> Own:
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
         fields = _manifest_of(samples).model_dump(exclude_defaults=True) | fields
-    return Own(with_synsets(parse_manifest(fields, path)), root)
+    return Own(_with_synsets(parse_manifest(fields, path)), root)
 
 
 def _manifest_of(samples: Path | LabelledFile) -> Manifest:
     if isinstance(samples, LabelledFile):
-        return with_synsets(samples.manifest())
+        return _with_synsets(samples.manifest())
     fields = {"name": samples.name, "classes": folders.class_names(samples)}
-    return with_synsets(parse_manifest(fields, samples))
+    return _with_synsets(parse_manifest(fields, samples))
 
 
 def _open(
@@ -137,11 +147,11 @@ def _read_file(
             "first), a .csv, .xlsx or .npz file, a .json manifest or a .txt list."
         )
     text = table_text(path)
-    rows = image_list(path, text)
+    rows = _image_list(path, text)
     if rows is None and suffix in _TEXT_SUFFIXES:
         existing_file(path, MAX_TEXT_BYTES)
         lines = enumerate(map(str.strip, text.split("\n")), 1)
-        return read_class_list(
+        return _read_class_list(
             path, [TableRow([line], number) for number, line in lines if line], root
         )
     if rows is None:
@@ -149,7 +159,7 @@ def _read_file(
         if max(map(len, rows)) == 2 and unnumbered([" ".join(row) for row in rows]):
             rows = [TableRow([" ".join(row)], row.line) for row in rows]
     if max(map(len, rows)) == 1:
-        return read_class_list(path, rows, root)
+        return _read_class_list(path, rows, root)
     return read_data_table(path, rows, root or path.parent, columns, embeddings=embeddings)
 
 
@@ -159,3 +169,103 @@ def _require_no_other_root(path: Path, root: Path | None) -> None:
             f"--dataset {path} holds the data itself, but --root names {root}. Leave --root out; "
             "if the data has moved, give its new place as --dataset."
         )
+
+
+def _read_class_list(path: Path, rows: Sequence[TableRow], root: Path | None) -> Manifest:
+    """One class a row. A synset id may be followed by a title, as in ImageNet's own lists."""
+    numbered = [(row.line, row[0]) for row in rows if not row[0].startswith("#")]
+    lines = _without_title(path, numbered)
+    # A folder of that very name shows that the number belongs to it.
+    if (names := unnumbered(lines)) and not (root and _has_folder(root, lines[0])):
+        warn_once(
+            f"{path}: its lines are numbered, so the first class is {names[0]!r}. To keep the "
+            "numbers in the names, write a JSON list."
+        )
+        lines = names
+    ids = [match for line in lines if (match := _SYNSET_ID.fullmatch(line))]
+    if len(ids) * 2 <= len(lines):
+        quoted = sum(bool(_QUOTED.fullmatch(line)) for line in lines) * 2 > len(lines)
+        if quoted or any("\t" in line for line in lines) or (len(lines) == 1 and "," in lines[0]):
+            raise InputError(
+                f"{path}: needs one class on each line, without quotes or other columns. Name a "
+                "table .csv or .tsv, and a JSON list .json."
+            )
+        return _with_synsets(parse_manifest({"name": path.stem, "classes": lines}, path))
+    if others := [line for line in lines if not _SYNSET_ID.fullmatch(line)]:
+        raise InputError(
+            f"{path}: lists synset ids, but also {some(others)}. An id is an n and eight digits; "
+            "start a title or a comment with #."
+        )
+    classes = [match[1].lower() for match in ids]
+    titles = {match[1].lower(): match[2] for match in ids if match[2]}
+    fields = {"name": path.stem, "classes": classes, "titles": titles}
+    return _with_synsets(parse_manifest(fields, path))
+
+
+def _with_synsets(manifest: Manifest) -> Manifest:
+    """Classes named by synset are their own synsets. ImageNet's come with their hypernyms."""
+    names = manifest.classes
+    if manifest.synsets or manifest.hypernyms:
+        return manifest
+    if not all(re.fullmatch(r"n\d{8}", name) or _SYNSET_NAME.fullmatch(name) for name in names):
+        return manifest
+    imagenet = builtin_manifest("imagenet-1k")
+    if not imagenet.synsets.keys() >= set(names):
+        return manifest.model_copy(update={"synsets": {name: name for name in names}})
+    known = {
+        "titles": {name: imagenet.titles[name] for name in names} | manifest.titles,
+        "synsets": {name: imagenet.synsets[name] for name in names},
+        "hypernyms": imagenet.hypernyms,
+    }
+    return manifest.model_copy(update=known)
+
+
+def _image_list(path: Path, text: str) -> list[TableRow] | None:
+    """The rows, if most of the first lines name an image."""
+    top = [line for line in text.split("\n", 50)[:50] if line.strip(' \t,;|"')]
+    if sum(bool(_IMAGE_END.search(line)) for line in top) * 2 <= len(top):
+        return None
+    if sum(bool(re.search(r"[\t,;|]", line)) for line in top) * 2 > len(top):
+        return parse_rows(text, path)
+
+    rows: list[TableRow] = []
+    started = False
+    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+        end = _IMAGE_END.search(line)
+        if not line or line.startswith("# "):
+            continue
+        if end is None and not started:  # a title, or the header
+            is_header = any(heading_key(word) in CLASS_HEADINGS for word in line.split())
+            rows = [TableRow(line.split(), number)] if is_header else []
+            continue
+        started = True
+        if end is None or len(line.split()) < 2:
+            raise InputError(f"{path}, line {number}: needs an image file, a space and its label.")
+        image, words = line[: end.end()].strip('"'), line[end.end() :].split()
+        if not words:  # the label comes first
+            rows.append(TableRow(image.split(maxsplit=1), number))
+        elif words[0].isdecimal() or words[-1].lower() in SPLIT_NAMES:
+            rows.append(TableRow([image, *words], number))
+        else:  # a name may hold spaces
+            rows.append(TableRow([image, " ".join(words).strip('"')], number))
+    return rows
+
+
+def _has_folder(root: Path, name: str) -> bool:
+    return root.is_dir() and any(os.path.isdir(place / name) for place in (root, *subfolders(root)))  # noqa: PTH112 (a line may be too long for a name)
+
+
+def _without_title(path: Path, lines: Sequence[tuple[int, str]]) -> list[str]:
+    """Taking a title for a class, or a class for a title, would shift every label id."""
+    texts = [text for _, text in lines]
+    for place, text in enumerate(texts[:5]):
+        if heading_key(text) in CLASS_HEADINGS or text.endswith(":"):
+            log.info("%s: reading the classes below %r.", path, text)
+            return texts[place + 1 :]
+    gaps = [place for place in range(1, len(lines)) if lines[place][0] > lines[place - 1][0] + 1]
+    if len(gaps) == 1 and gaps[0] <= 2 < len(lines) - gaps[0]:
+        raise InputError(
+            f"{path}: {texts[0]!r} stands apart from the other lines. If it is a title, start it "
+            "with #; if it is a class, remove the empty line below."
+        )
+    return texts

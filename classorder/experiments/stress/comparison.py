@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ...hashing import digest
 from ...learners.learner import Learner, Trial
-from ...surrogate.fitted.observed import Observed
+from ...surrogate.fitted.classwise import Observed
 from ...surrogate.question import Question
 from ..task import Task
 

@@ -7,7 +7,7 @@ from ...distances.matrix import DistanceMatrix
 from ...errors import InputError
 from ...hashing import digest
 from ...learners.learner import Trial
-from ...surrogate.fitted.observed import Observed
+from ...surrogate.fitted.classwise import Observed
 from ...surrogate.interface import Surrogate
 from ...surrogate.question import Extremes, Question
 from .comparison import Comparison, FindRun

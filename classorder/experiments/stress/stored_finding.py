@@ -25,7 +25,7 @@ from ...results.verdict import (
     ModelCheck,
     SearchRun,
 )
-from ...surrogate.fitted.observed import Layout
+from ...surrogate.fitted.classwise import Layout
 from ...surrogate.fitted.predictor import fit_predictor
 from .comparison import Comparison
 from .finding import Finding, Group

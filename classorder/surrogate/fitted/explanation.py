@@ -8,7 +8,7 @@ import numpy as np
 from ...learners.outcome import Outcome
 from ...orders.objectives import Floats, Ints
 from ...orders.order import Order
-from .observed import Layout, Observed
+from .classwise import Layout, Observed
 from .target import Target
 
 LEAST_POINTS = 0.005

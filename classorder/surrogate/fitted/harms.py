@@ -15,8 +15,7 @@ import numpy as np
 
 from ...learners.outcome import Outcome
 from ...orders.objectives import Floats, Ints
-from .classwise import Array, Classwise, by_class, membership, terms_of
-from .observed import Layout
+from .classwise import Array, Classwise, Layout, by_class, membership, terms_of
 
 EFFECTS = 3  # for one class
 SWEEPS = 12

@@ -11,8 +11,8 @@ from ...errors import InputError
 from ...measures import MEASURES
 from ...orders.objectives import Floats, Ints
 from ...orders.order import Order
+from .classwise import Layout, Observed
 from .explanation import Explanation, explain
-from .observed import Layout, Observed
 from .target import Target
 
 FOLDS = 5

@@ -11,7 +11,7 @@ from ...orders.constraints.moves import exchange
 from ...orders.constraints.space import OrderSpace
 from ...orders.objectives import Ints
 from ...orders.order import Order
-from .observed import Layout, Observed
+from .classwise import Layout, Observed
 from .target import Target
 
 SHUFFLES = 4  # in the first round

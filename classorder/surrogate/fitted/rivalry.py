@@ -21,8 +21,7 @@ from scipy import stats
 from ...distances.matrix import DistanceMatrix
 from ...learners.outcome import Outcome
 from ...orders.objectives import Floats, Ints
-from .classwise import Array, Classwise, by_class, membership, terms_of
-from .observed import Layout
+from .classwise import Array, Classwise, Layout, by_class, membership, terms_of
 
 SCREENED_PAIRS = 100
 

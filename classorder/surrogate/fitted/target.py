@@ -10,9 +10,8 @@ from ...distances.matrix import DistanceMatrix
 from ...learners.outcome import Outcome
 from ...measures import MEASURES
 from ...orders.objectives import Floats, Ints
-from .classwise import Classwise
+from .classwise import Classwise, Layout, Observed
 from .harms import fit_harms
-from .observed import Layout, Observed
 from .rivalry import fit_rivalry
 
 CELLS_AT_ONCE = 1_000_000
