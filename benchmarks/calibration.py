@@ -302,7 +302,7 @@ SCRIPTS = {
     "seedless script, differences of 1e-6": {"luck": 1e-6, "noise": 0},
 }
 # Its interval is over seeds, and says so. Nothing that it reports tells the images' luck.
-UNCOVERED = {"script with as much luck from its test images as from seeds": {"luck": 1, "noise": 1}}
+UNCOVERED = {"script whose test images add as much noise as its seeds": {"luck": 1, "noise": 1}}
 HEAD = {"epochs": 3, "lr": 0.1, "memory": 400}
 LEARNERS = {
     "ncm, 2 test images a class": {"method": "ncm", "images": 2},
@@ -393,7 +393,7 @@ def main():
         table.round(2).to_csv(options.out, index=False)
     shown = [(3, 2), (8, 1), (8, 2), (8, 3), (8, 5), (20, 5)]
     sizes = " | ".join(f"{orders} x {seeds}" for orders, seeds in shown)
-    print(f"| claim | most false, no luck | with luck | {sizes} |")
+    print(f"| claim | most false, no seed effect | with one | {sizes} |")
     print("| --- |" + " ---: |" * (2 + len(shown)))
     for claim, own in table.groupby("claim", sort=False):
         false = own.groupby(own["luck"] > 0)["false"].max()

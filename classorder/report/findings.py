@@ -169,7 +169,7 @@ def _swaps(analysis: Analysis) -> Iterator[str]:
 def _scores(analysis: Analysis) -> Iterator[str]:
     links = {f"{method} on {score}": own for (method, score), own in analysis.correlations.items()}
     overall = {name: own[ALL] for name, own in links.items()}
-    more = "more forgetting" if not analysis.measure.is_accuracy else "a higher accuracy"
+    more = "a higher accuracy" if analysis.measure.is_accuracy else "more forgetting"
     yield from _by_verdict(
         {name: link for name, link in overall.items() if link.sign},
         above=f"A higher score goes with {more} (rank correlation) for {{}}.",
@@ -185,7 +185,7 @@ def _scores(analysis: Analysis) -> Iterator[str]:
         too_few="The families are too small to show whether the link holds within them for {}.",
     )
     pairs = f"{counted(len(links), 'pair')} of a method and a score"
-    measure = "forgetting" if not analysis.measure.is_accuracy else "accuracy"
+    measure = "accuracy" if analysis.measure.is_accuracy else analysis.measure.words
     if unshown := sum(link.sign == 0 for link in overall.values()):
         yield (
             f"No link between score and {measure} is shown over all orders "

@@ -50,7 +50,7 @@ def _figure(found: Confirmed, width: float) -> Figure:
         names.append(name)
 
     if found.baseline:
-        axes.axvline(0, color="0.4", linewidth=0.8, linestyle="--", zorder=0)
+        axes.axvline(0, color="0.4", linewidth=0.8, linestyle="--", zorder=1)
     over = short(f" over {found.baseline}", 34) if found.baseline else ""
     label = f"{quantity(found).capitalize()}{over} ({unit_of(found).strip()})"
     axes.set_xlabel(textwrap.fill(label, int(10 * width)), size=size)

@@ -66,9 +66,9 @@ def stress_findings(found: Confirmed) -> Iterator[str]:
             "The search saw test accuracy, since the command has no {split}. Fresh seeds remove "
             "the seed's effect, but the orders may still suit these test images."
         )
-    if found.worse_shuffles:
+    if found.worse_shuffles and found.shuffles:
         yield (
-            f"{found.worse_shuffles:,} of the {found.groups[1].count:,} shuffles are worse than "
+            f"{found.worse_shuffles:,} of the {found.shuffles.count:,} shuffles are worse than "
             "the worst order found, which was chosen without the test images."
         )
     if found.seedless and found.verdict not in (None, "identical"):
@@ -104,8 +104,7 @@ def _worst_case(found: Confirmed) -> str:
     shuffles = ""
     if found.computed:
         shuffles = f"{found.computed.count:,} shuffles average {with_range(found.computed, sign)}"
-    elif found.groups:
-        group = found.groups[1]
+    elif group := found.shuffles:
         shuffles = f"{group.count:,} fresh shuffles average {group.interval.mean:{sign}z.2f}"
     others = f"the best order gives {best}" + f", and {shuffles}" * bool(shuffles)
     if found.verdict == "identical":
@@ -173,8 +172,8 @@ def confirmed_table(found: Confirmed) -> Table:
     note, sign = "Means.", sign_of(found)
     if found.over:
         note = f"Means, with {percent(found.level)} intervals {OVER[found.over]}."
-    if found.computed and found.groups:
-        note += f" The last column has {found.groups[1].runs} shuffles."
+    if found.computed and found.shuffles:
+        note += f" The last column has {found.shuffles.runs} shuffles."
     counts = "Orders" if found.exact else "Runs"
     measure, other = (quantity(found, other=other).capitalize() for other in (False, True))
     return Table(

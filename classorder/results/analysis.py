@@ -268,6 +268,10 @@ def analyse(gathered: Sequence[ResultSet], baselines: Sequence[str] = ()) -> lis
     shown = dict(zip(claims, holm(list(claims.values())), strict=True)) if claims else {}
     for own in analyses:
         own.held = {pair for pair in own.compared if shown.get((own, frozenset(pair)))}
+        for found in own.confirmed.values() if own.is_stress_test else []:
+            # Its own interval for the shuffles also covers the test images, and earlier looks.
+            if found.baseline and found.shuffles and found.shuffles.interval.sign == 0:
+                own.held.discard((found.method, found.baseline))
     return analyses
 
 

@@ -140,6 +140,10 @@ class Confirmed(BaseModel):
     insight: Insight | None = None
 
     @property
+    def shuffles(self) -> GroupResult | None:
+        return self.groups[1] if self.groups else None
+
+    @property
     def seedless(self) -> bool:
         """Whether neither its seeds nor its test images gave an interval."""
         return self.over in (None, "shuffles")

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -44,6 +45,19 @@ def stress(formula, split="{split}", **options):
     options = {"runs": 4} | options
     return stress_test(
         dataset="classes.txt", per_phase=2, command=command(formula, split), **options
+    )
+
+
+def study_of(write_study, formulas):
+    methods = [
+        f"{{label = '{k}', command = {json.dumps(command(v))}}}" for k, v in formulas.items()
+    ]
+    return write_study(
+        dataset='"classes.txt"',
+        per_phase=2,
+        set=None,
+        orders=None,
+        methods=f"[{','.join(methods)}]",
     )
 
 
@@ -104,6 +118,49 @@ def test_a_learner_with_seeds_and_predictions_has_an_interval_over_both(method, 
     assert spread["low"] < seeds.low - 1 and spread["high"] > seeds.high + 1
 
 
+def test_no_gain_is_bold_that_the_test_images_may_explain():
+    found = on_noise(0, 30, method="ncm", baseline="ridge", confirm=8)
+    record = json.loads(Path("s0/study.json").read_text())
+    rows = pd.read_csv("s0/results.csv")
+    rows.loc[rows["method"] == "ncm", "average_accuracy"] += 20  # beyond doubt over the orders
+    rows.to_csv("s0/results.csv", index=False)
+    assert found["random"]["low"] < 0 < found["random"]["high"]
+    published("s0")
+    assert "**" not in Path("r.md").read_text()
+    record["confirmed"][0]["groups"][1]["interval"] = {"mean": 20, "low": 15, "high": 25}
+    Path("s0/study.json").write_text(json.dumps(record))
+    published("s0")
+    assert "**" in Path("r.md").read_text()
+
+
+def test_the_page_is_redrawn_from_the_folder_alone():
+    stress("50 + 3 * ease + 0.1 * noise", runs=6, constraints={"pins": {"a": 1}})
+    shutil.move("stress", "moved")
+    for name in ("learner.py", "classes.txt"):
+        Path(name).unlink()
+    script = """
+import sys, classorder, classorder.report.drawing as drawing
+drawing.Picture.file = lambda *_: b""
+classorder.write_report("moved")
+unwanted = ("torch", "classorder.surrogate", "classorder.experiments.stress")
+assert not [name for name in sys.modules if name.startswith(unwanted)]
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+    page = Path("report.html").read_text()
+    assert page == Path("moved/report.html").read_text()
+    [found] = json.loads(Path("moved/study.json").read_text())["confirmed"]
+    assert len(found["search"]) == 6 and len(found["rules"]) == 1
+    assert all(f">{run['value']:.2f}<" in page for run in found["search"])
+    assert all(f">{group['interval']['mean']:.2f} (" in page for group in found["groups"])
+
+
+def test_a_learner_whose_search_failed_is_named(write_study):
+    formulas = {"mine": "50 + ease + 0.1 * noise", "broken": "1 / 0"}
+    found = stress_test(study_of(write_study, formulas), runs=2, confirm=2)
+    assert found["learners"]["broken"]["verdict"] is None
+    assert "<li>broken " in Path("stress/report.html").read_text()
+
+
 def test_a_new_look_at_a_closed_form_learner_is_counted():
     first = on_noise(1, 30, method="ncm")["spread"]
     second = on_noise(1, 30, method="ncm", confirm=4)["spread"]
@@ -140,17 +197,7 @@ def test_a_seedless_script_is_judged_against_its_shuffles():
 
 def test_a_failed_search_is_called_one_and_the_lowest_value_is_given(write_study):
     formulas = {"mine": "50 + ease * (1 - 2 * test) + 0.1 * noise", "base": "50 + 0.1 * noise"}
-    methods = [
-        f"{{label = '{k}', command = {json.dumps(command(v))}}}" for k, v in formulas.items()
-    ]
-    study = write_study(
-        dataset='"classes.txt"',
-        per_phase=2,
-        set=None,
-        orders=None,
-        methods=f"[{','.join(methods)}]",
-    )
-    found = stress_test(study, method="mine", baseline="base", runs=4)
+    found = stress_test(study_of(write_study, formulas), method="mine", baseline="base", runs=4)
     assert found["worst"]["low"] > 0 > found["best"]["high"] and found["spread"]["high"] < 0
     assert found["gain_left"] is False and found["verdict"] == "reversed"
     best, lowest = found["best"], found["search_failed"]

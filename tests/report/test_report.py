@@ -1,4 +1,5 @@
 import base64
+import json
 import os
 import re
 import shutil
@@ -41,44 +42,57 @@ def said(*paths, **options):
     return {title: " ".join(sentences) for title, sentences in found.items()}
 
 
-def test_planted_effects_are_stated(tmp_path):
-    text = said(grid(tmp_path / "a.csv", gain=2, even=3), baseline="wa")["Results"]
-    assert text.startswith("Averaged over orders, mine is ahead of wa: +2.")
-    assert "wins on 10 of 10 orders" in text
-    assert "The order matters" in text
-    assert "Even orders beat group orders for wa (+" in text
+@pytest.fixture
+def numbers(classorder, workspace):
+    def numbers(*paths):
+        printed = classorder("report", *paths, "--baseline", "wa", "--out", "r.md", "--json").stdout
+        return json.loads(printed)["numbers"]
+
+    return numbers
 
 
-def test_without_effects_nothing_is_claimed(tmp_path):
+def p_values():
+    """Of "the order has no effect", for each method."""
+    table = Path("r.md").read_text().split("### Variance")[1].split("###")[0]
+    return [float(p) for p in re.findall(r"% \|[ \\<]+([\d.]+) \|", table)]
+
+
+def test_planted_effects_are_found(numbers):
+    [found] = numbers(grid("a.csv", gain=2, even=3, seeds=4))
+    assert 0 < found["gains"][0]["low"] < 2 < found["gains"][0]["high"]
+    assert [0 < own["low"] < 3 < own["high"] for own in found["even_minus_group"]] == [True] * 2
+    assert p_values() == [0.001, 0.001]
+    assert "| 10 of 10 |" in Path("r.md").read_text()
+
+
+def test_without_effects_nothing_is_claimed(numbers):
     """Seeds differ and orders do not. How often chance misleads is test_statistics' subject."""
-    runs = pd.read_csv(grid(tmp_path / "a.csv"))
+    runs = pd.read_csv(grid("a.csv"))
     order_means = runs.groupby(["method", "order"])["final_accuracy"].transform("mean")
     runs["final_accuracy"] += 50 - order_means
-    runs.to_csv(tmp_path / "a.csv", index=False)
-    text = said(tmp_path / "a.csv", baseline="wa")["Results"]
-    assert "do not tell mine apart from wa" in text
-    assert "No effect of the order stands out" in text
-    assert "do not tell even from group" in text
+    runs.to_csv("a.csv", index=False)
+    [found] = numbers("a.csv")
+    assert all(own["low"] <= 0 <= own["high"] for own in found["gains"])
+    assert all(abs(own["mean"]) < 1e-9 for own in found["even_minus_group"])
+    assert p_values() == [1, 1]
+    assert "The order matters" not in Path("r.md").read_text()
 
 
-def test_many_seeds_do_not_make_up_for_few_orders(tmp_path):
-    text = said(grid(tmp_path / "a.csv", draws=1, seeds=50, gain=9, even=9), baseline="wa")
-    assert text["Results"].count("too few") == 3
+def test_many_seeds_do_not_make_up_for_few_orders(numbers):
+    [found] = numbers(grid("a.csv", draws=1, seeds=50, gain=9, even=9))
+    assert [own["low"] for own in found["gains"] + found["even_minus_group"]] == [None] * 3
+    assert "The order matters" not in Path("r.md").read_text()
 
 
-def test_data_sets_and_protocols_are_never_pooled(tmp_path):
-    text = said(
-        grid(tmp_path / "a.csv", gain=3, dataset="cub", protocol="10x10"),
-        grid(tmp_path / "b.csv", gain=-3, dataset="cub", protocol="20x5"),
-        grid(tmp_path / "c.csv", dataset="cars", protocol="10x10"),
-        baseline="wa",
+def test_data_sets_and_protocols_are_never_pooled(numbers):
+    gains = {("cub", "10x10"): 3, ("cub", "20x5"): -3, ("cars", "10x10"): 0}
+    found = numbers(
+        *(grid(f"gain{g}.csv", gain=g, dataset=d, protocol=p) for (d, p), g in gains.items())
     )
-    assert "mine is ahead of wa" in text["cub, 10x10"]
-    assert "mine is behind wa" in text["cub, 20x5"]
-    assert "do not tell mine apart" in text["cars, 10x10"]
+    assert {(f["dataset"], f["protocol"]): round(f["gains"][0]["mean"]) for f in found} == gains
 
 
-def test_blank_rows_are_counted_and_never_taken_for_zero(tmp_path):
+def test_blank_rows_are_counted_and_never_taken_for_zero(tmp_path, no_figures):
     path = tmp_path / "a.csv"
     path.write_text("method,order,average_accuracy\nwa,a,50\nwa,b,\nwa,c,54\nmine,b,60\nnew,a,\n")
     text = said(path, baseline="wa")["Results"]
@@ -120,7 +134,7 @@ def test_published_figures_stand_beside_ours(write_study):
     assert row in Path("report.md").read_text(encoding="utf-8")
 
 
-def test_an_unfilled_plan_shows_its_scores(write_study):
+def test_an_unfilled_plan_shows_its_scores(write_study, no_figures):
     paper = '{ source = "Table 9", scores.3x2.wd-toy.random = 40 }'
     study = write_study(scores='{ embeddings = "toy.npz" }', published=paper, set=None)
     scores = run_study(study, plan=True)["score:wd-toy"]
@@ -247,6 +261,20 @@ def test_plot_gives_the_reports_figure_of_a_study(write_study, classorder):
     assert Path("toy.png").read_bytes().startswith(b"\x89PNG")
     with pytest.raises(InputError, match="no folder"):
         plot(pd.DataFrame())
+
+
+def test_a_family_keeps_its_colour_whatever_else_is_drawn(workspace):
+    def colours(*families):
+        rows = [("wa", f"{family}-{k}", 50 + k) for family in families for k in range(3)]
+        folder = Path(shutil.copytree(V1, "-".join(families)))
+        frame = pd.DataFrame(rows, columns=["method", "order", "final_accuracy"])
+        frame.to_csv(folder / "results.csv", index=False)
+        legend = plot(folder).legends[0]
+        pairs = zip(legend.texts, legend.get_lines(), strict=True)
+        return {text.get_text().strip(): line.get_color() for text, line in pairs}
+
+    first, second = colours("worst", "best", "random"), colours("mine", "random", "best", "worst")
+    assert first.items() < second.items() and len(set(second.values())) == len(second)
 
 
 def test_plot_overlays_runs_of_any_learner(workspace, classorder):

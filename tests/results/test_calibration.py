@@ -1,5 +1,6 @@
 """The quick form of benchmarks/calibration.py, and the same check through the whole report."""
 
+import json
 import runpy
 from pathlib import Path
 
@@ -7,8 +8,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-
-from classorder import write_report
 
 script = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "calibration.py"))
 over_images = script["over_images"]
@@ -43,13 +42,14 @@ def test_two_test_images_a_class_make_few_false_claims():
     assert np.mean((ends[:, 0] > 0) | (ends[:, 1] < 0)) <= 0.05
 
 
-def test_a_seeds_effect_is_taken_for_a_gain_in_one_report_of_twenty(tmp_path):
+def test_a_seeds_effect_is_taken_for_a_gain_in_one_report_of_twenty(workspace, classorder):
     """Each data set is a study of 8 orders by 5 seeds. Ignoring seeds errs in half."""
     rng, studies = np.random.default_rng(0), 24
     values = 50 + rng.normal(size=(studies, 2, 1, 5)) + rng.normal(size=(studies, 2, 8, 5))
     levels = [range(studies), ["base", "mine"], [f"random-{k}" for k in range(8)], range(5)]
     index = pd.MultiIndex.from_product(levels, names=["dataset", "method", "order", "seed"])
-    pd.DataFrame({"final_accuracy": values.ravel()}, index).to_csv(tmp_path / "r.csv")
-    found = write_report(tmp_path / "r.csv", baseline="base", out=tmp_path / "r.md")
-    claims = sum(sentences[0].startswith("Averaged over orders") for sentences in found.values())
+    pd.DataFrame({"final_accuracy": values.ravel()}, index).to_csv("r.csv")
+    printed = classorder("report", "r.csv", "--baseline", "base", "--out", "r.md", "--json").stdout
+    gains = [own["gains"][0] for own in json.loads(printed)["numbers"]]
+    claims = sum(not gain["low"] < 0 < gain["high"] for gain in gains)
     assert claims <= stats.binom.ppf(0.99, studies, 0.05)

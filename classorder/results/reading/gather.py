@@ -34,9 +34,8 @@ def gather(sources: Sequence[Path], measure: str | None = None) -> list[ResultSe
         path = source / RESULTS if source.is_dir() else source
         record = Record.find(path.parent) if path.name == RESULTS else None
         if record and record.confirmed == []:
-            raise InputError(
-                f"{path.parent}: its stress test is unfinished. Run that command again."
-            )
+            unfinished = f"{path.parent}: its stress test is unfinished. Run that command again."
+            raise InputError("\n".join([unfinished, *record.failed_searches.values()]))
         is_ours = record is not None and record.wrote(existing_file(path))
         frames.append(read_results(existing_file(path), known_percent=is_ours))
         if record is not None:

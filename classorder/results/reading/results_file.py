@@ -10,7 +10,7 @@ import pandas as pd
 
 from ...datasets.names import clean
 from ...errors import InputError, some
-from ...measures import MEASURES
+from ...measures import FORGETTING, MEASURES
 from ...progress import log
 from ...tables import TableRow, parse_numbers, read_rows, write_rows
 from . import curves
@@ -121,7 +121,7 @@ def _columns(head: TableRow, path: Path) -> tuple[dict[str, int], dict[str, int]
             raise InputError(
                 f"{path}: has a column {title!r}. Rename it {meant[0]!r}, or remove it."
             )
-    measured = curve or "forgetting" in places
+    measured = curve or FORGETTING.name in places
     for needed in (["method"], ["order", "order_id"], [] if measured else ACCURACIES):
         if needed and not any(column in places for column in needed):
             raise InputError(
