@@ -28,7 +28,7 @@ import pandas as pd
 from scipy import stats
 
 from classorder import stress_test
-from classorder.experiments.stress.comparison import Comparison, Subject
+from classorder.experiments.stress.comparison import Comparison, LearnerUnderTest
 from classorder.experiments.stress.finding import Finding, Group
 from classorder.experiments.stress.rounds import Searched
 from classorder.learners.learner import Trial
@@ -283,7 +283,7 @@ def verdict_on_a_script(rng, luck, noise, shuffles=3, effect=0):
 
     best = 3 * effect + rng.normal(0, luck)  # at its hardest: the worst has the opposite luck
     return Finding(
-        subject=Subject("script", SimpleNamespace(has_val=True)),
+        subject=LearnerUnderTest("script", SimpleNamespace(has_val=True)),
         question=question,
         searched=Searched(None, []),
         worst=group("worst", [-best] * 3),

@@ -81,7 +81,7 @@ class Predictions:
     classes: tuple[str, ...]
     labels: NDArray[np.int64]  # (images,) positions in `classes`
     predicted: NDArray[np.int64]  # (phases, images); UNSEEN until the image's class arrives
-    seeded: bool = False  # another seed gives others, so the images are not all of a run's luck
+    seeded: bool = False  # another seed gives others, so the images are not all of its noise
 
     def save(self, folder: Path) -> None:
         arrays = {

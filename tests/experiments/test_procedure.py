@@ -11,7 +11,7 @@ from scipy import stats
 
 from classorder import Constraints, InputError
 from classorder.experiments.journal import Journal
-from classorder.experiments.stress.comparison import Comparison, Subject, tasks_of
+from classorder.experiments.stress.comparison import Comparison, LearnerUnderTest, tasks_of
 from classorder.experiments.stress.procedure import Budget, Procedure
 from classorder.experiments.stress.rounds import Seeds
 from classorder.experiments.stress.stress_record import StressRecord
@@ -71,7 +71,7 @@ class Bench:
 
     def stress(self, kind, baseline=None, measure="average_accuracy", rules=None, **budget):
         learner = kind if isinstance(kind, Learner) else Planted(kind)
-        subject = Subject("own", learner, baseline, baseline and Planted(baseline))
+        subject = LearnerUnderTest("own", learner, baseline, baseline and Planted(baseline))
         question = Question(None, tuple(CLASSES), SIZES, measure, rules, bool(baseline))
 
         def find(trial, order, shuffle):

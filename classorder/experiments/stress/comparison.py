@@ -11,7 +11,7 @@ from ..task import Task
 
 
 @dataclass(frozen=True)
-class Subject:
+class LearnerUnderTest:
     """The learner under test, and the baseline over which its gain is measured, if any."""
 
     label: str

@@ -27,7 +27,7 @@ from ...surrogate.exact_search import ExactSearch
 from ...surrogate.fitted.explanation import ease_spread
 from ...surrogate.question import Question
 from ..task import Task
-from .comparison import Comparison, Subject, tasks_of
+from .comparison import Comparison, LearnerUnderTest, tasks_of
 from .rounds import Searched
 
 
@@ -51,7 +51,7 @@ class Group:
 class Finding:
     """Where a run of the confirmation failed, `look` and every figure are None."""
 
-    subject: Subject
+    subject: LearnerUnderTest
     question: Question
     searched: Searched
     worst: Group

@@ -12,7 +12,7 @@ from ...progress import log
 from ...surrogate.exact_search import ExactSearch
 from ...surrogate.interface import Surrogate
 from ...surrogate.question import Question
-from .comparison import Comparison, FindRun, Subject, tasks_of
+from .comparison import Comparison, FindRun, LearnerUnderTest, tasks_of
 from .finding import Finding, Group
 from .rounds import Searcher, Seeds
 from .stress_record import Look, StressRecord
@@ -45,7 +45,7 @@ class Procedure:
     def __init__(
         self,
         question: Question,
-        subject: Subject,
+        subject: LearnerUnderTest,
         find: FindRun,
         budget: Budget,
         record: StressRecord,

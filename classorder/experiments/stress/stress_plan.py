@@ -31,7 +31,7 @@ from ..plan import Batches, Plan
 from ..request import Request, listed
 from ..spec import MatrixSpec, MethodSpec
 from ..study_orders import LabelledOrder
-from .comparison import Comparison, Subject, tasks_of
+from .comparison import Comparison, LearnerUnderTest, tasks_of
 from .finding import Finding, Group, summary_of
 from .procedure import Budget, Procedure
 from .rounds import SearchFailed, Seeds
@@ -146,7 +146,9 @@ class StressPlan(Plan):
 
     def _procedure(self, spec: MethodSpec, record: StressRecord) -> Procedure:
         learner, base = self._learner(spec), self._learner(self.baseline) if self.baseline else None
-        subject = Subject(spec.name, learner, self.baseline.name if self.baseline else None, base)
+        subject = LearnerUnderTest(
+            spec.name, learner, self.baseline.name if self.baseline else None, base
+        )
 
         def find(trial: Trial, order: str, shuffle: bool) -> Comparison:
             tasks = [self.journal.task(*one, trial, order) for one in subject.learners.items()]
