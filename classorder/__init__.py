@@ -7,58 +7,32 @@ never waits for torch.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .version import __version__
+from .version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from .api import run_study, stress_test
-    from .cil.method import Method
-    from .cil.methods.replay import Replay
-    from .cil.phase import Phase
-    from .cil.result import RunResult
-    from .datasets.from_torch import from_torch
-    from .distances.compute import compute_distances
-    from .distances.matrix import DistanceMatrix
-    from .errors import InputError
-    from .features.extract import compute_statistics
-    from .features.statistics import ClassStatistics
-    from .learners.loading import load_model
-    from .learners.single import run_order
-    from .orders.constraints.rules import Constraints
-    from .orders.export import export_order
-    from .orders.families import make_order
-    from .orders.order import Order
-    from .orders.score import score_order
-    from .orders.search import search_order
-    from .predicting import predict_accuracy
-    from .report.single_figure import plot
-    from .report.write import write_report
-
-__all__ = [
-    "ClassStatistics",
-    "Constraints",
-    "DistanceMatrix",
-    "InputError",
-    "Method",
-    "Order",
-    "Phase",
-    "Replay",
-    "RunResult",
-    "__version__",
-    "compute_distances",
-    "compute_statistics",
-    "export_order",
-    "from_torch",
-    "load_model",
-    "make_order",
-    "plot",
-    "predict_accuracy",
-    "run_order",
-    "run_study",
-    "score_order",
-    "search_order",
-    "stress_test",
-    "write_report",
-]
+    from .api import run_study as run_study
+    from .api import stress_test as stress_test
+    from .cil.method import Method as Method
+    from .cil.methods.replay import Replay as Replay
+    from .cil.phase import Phase as Phase
+    from .cil.result import RunResult as RunResult
+    from .datasets.from_torch import from_torch as from_torch
+    from .distances.compute import compute_distances as compute_distances
+    from .distances.matrix import DistanceMatrix as DistanceMatrix
+    from .errors import InputError as InputError
+    from .features.extract import compute_statistics as compute_statistics
+    from .features.statistics import ClassStatistics as ClassStatistics
+    from .learners.loading import load_model as load_model
+    from .learners.single import run_order as run_order
+    from .orders.constraints.rules import Constraints as Constraints
+    from .orders.export import export_order as export_order
+    from .orders.families import make_order as make_order
+    from .orders.order import Order as Order
+    from .orders.score import score_order as score_order
+    from .orders.search import search_order as search_order
+    from .predicting import predict_accuracy as predict_accuracy
+    from .report.single_figure import plot as plot
+    from .report.write import write_report as write_report
 
 _HOMES = {
     "Method": "cil.method",
@@ -85,6 +59,7 @@ _HOMES = {
     "stress_test": "api",
     "predict_accuracy": "predicting",
 }
+__all__ = sorted(["__version__", *_HOMES])
 
 
 def __getattr__(name: str) -> Any:

@@ -6,13 +6,17 @@ enters a run's identity against that table, so a new setting or default renames 
 
 import inspect
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from ..files import read_json, read_text
 from ..training.recipe import Recipe
+from .frameworks.known import flag_names, within_tables
+from .frameworks.launchers.hooks import VOTING
 from .local_modules import is_ours
 
 RELEASED = Path(__file__).with_name("released")
@@ -23,6 +27,11 @@ IDLE = {"eval_batch_size"}
 
 Values = Mapping[str, Any]
 USERS = "a user's method"
+
+LAUNCHERS_REVISION = 2  # raise it when they can change a result, and say below where
+# Release 0.2 did not note whether a model of Mammoth asked for the classes' names.
+_READS_NAMES = re.compile("clip|cgil|moe.adapters|zscl|tak|llava|idefics|starprompt")
+_NEVER_FLIPS = re.compile("(?<!seq.)svhn|seq.mnist")  # FACIL's and Mammoth's data sets
 
 
 def changed_settings(values: Mapping[str, Any], kind: type[Recipe]) -> dict[str, Any]:
@@ -80,3 +89,44 @@ REVISIONS = [
 
 def revisions(ancestors: Sequence[str]) -> list[Revision]:
     return [revision for revision in REVISIONS if set(revision.methods) & set(ancestors)]
+
+
+def launcher_correction(
+    out: Path, revision: int, flip: bool, words: Mapping[str, str | None]
+) -> str | None:
+    """Why the run that wrote `out` would be another now, on a data set with this flip and words."""
+    if not (out / "job.json").exists():
+        return (
+            "classorder's launchers have been corrected since"
+            if revision < LAUNCHERS_REVISION
+            else None
+        )
+    job = read_json(out / "job.json")
+    settings = {**job["config"], **job["set"], **_mammoths_settings(out)}
+    read_names = revision == 1 and _READS_NAMES.search(str(settings.get("model")))
+
+    if job.get("flip", True) != flip and not _NEVER_FLIPS.search(str(job["args"])):
+        return f"it had {'no ' * flip}flips, and the data set has flip = {str(flip).lower()}"
+    if read_names or (out / "class_names.json").exists():
+        for name in (name for phase in job["phases"] for name in phase):
+            if (called := job.get("words", {}).get(name, name)) != words.get(name):
+                return f"its prompts called a class {called!r}"
+    if revision > 1:
+        return None
+    if settings.get("fitting_mode") == "early_stopping":
+        return "its early stopping chose the epoch on the test images"
+    if within_tables(job["config"], job["set"]) != job["config"]:
+        return "its `set` did not reach the tables of its config"
+    given = {*job["set"], *flag_names(job["args"])}
+    votes = {name for name in VOTING if settings.get(name)}
+    is_dualprompt = "dualprompt" in (settings.get("model_name"), settings.get("model"))
+    if votes - given or (is_dualprompt and not votes and not settings.get("use_permute_fix")):
+        return "a test image's prompt depended on the other images of its batch"
+    return None
+
+
+def _mammoths_settings(out: Path) -> dict[str, Any]:
+    """Its words and switches, with those from its configuration files. The log is no literal."""
+    text = "".join(map(read_text, out.rglob("logs.pyd")))
+    found = re.findall(r"'(\w+)': '?([\w-]+)", text)
+    return {name: value not in ("0", "False", "None") and value for name, value in found}

@@ -71,7 +71,7 @@ def study(tmp_path, monkeypatch):
 def test_only_the_runs_that_would_change_are_flagged(study, name, settings, keys, outdated):
     study(name, settings, **keys)
     with pytest.MonkeyPatch.context() as release:
-        release.setattr(framework, "REVISION", 1)
+        release.setattr(framework, "LAUNCHERS_REVISION", 1)
         run_study("s.toml", device="cpu")
     assert run_study("s.toml", device="cpu")["final_accuracy"].item() == 25
     (run,) = json.loads(Path("s/study.json").read_text())["runs"]

@@ -8,9 +8,8 @@ import pytest
 from classorder.datasets.catalog import resolve
 from classorder.errors import InputError
 from classorder.learners.frameworks.checkout import LAUNCHERS
-from classorder.learners.frameworks.flags import as_flags
 from classorder.learners.frameworks.framework import Framework, visible_gpu
-from classorder.learners.frameworks.known import KNOWN
+from classorder.learners.frameworks.known import KNOWN, as_flags
 from classorder.learners.learner import Trial
 from classorder.orders.families import make_order
 

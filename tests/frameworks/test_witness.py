@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from classorder.datasets.dataset import Dataset, DatasetRef, Split
+from classorder.learners.frameworks.checkout import serve
 from classorder.learners.frameworks.launchers.witness import RefusalError, Witness
-from classorder.learners.frameworks.serving import serve
 
 CLASSES = ("ant", "bee", "cat", "dog")
 PHASES = [["cat", "ant"], ["dog"]]

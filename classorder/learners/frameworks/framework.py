@@ -25,11 +25,9 @@ from ..outcome import Predictions
 from ..reads import Input, Recording, changed_inputs
 from ..recorder.sitecustomize import file_state
 from ..reported import read_reported
-from .checkout import PACKAGE, code_files, copied
-from .corrections import REVISION, correction
-from .flags import as_flags, flag_names, flag_values, within_tables
-from .known import ENLARGED, KNOWN, Known
-from .serving import class_words, serve
+from ..revisions import LAUNCHERS_REVISION, launcher_correction
+from .checkout import PACKAGE, class_words, code_files, copied, serve
+from .known import ENLARGED, KNOWN, Known, as_flags, flag_names, flag_values, within_tables
 
 _SHRUNK = 64  # from this side on, a data set's default size may be less than its files have
 _LARGE = 256
@@ -97,7 +95,7 @@ class Framework(Learner):
             phases=[list(phase) for phase in self._named(trial.order).phases],
             data=self._split(trial.split).fingerprint,
             settings={"args": self.args, "set": dict(self.set), "env": dict(self.env), **settings},
-            revision=REVISION,
+            revision=LAUNCHERS_REVISION,
         )
 
     def check_can_start(self) -> None:
@@ -110,7 +108,7 @@ class Framework(Learner):
     def outdated(self, earlier: Basis, now: Basis, folder: Path) -> str | None:
         if self._lacks_classifier:
             return 'it has the accuracy of iCaRL\'s head; give classifier = "nme" or "cnn"'
-        return correction(folder / "out", earlier.revision, self._data.flip, self._words)
+        return launcher_correction(folder / "out", earlier.revision, self._data.flip, self._words)
 
     def data(self) -> Dataset:
         return self._data
