@@ -19,7 +19,7 @@ from ...measures import FINAL, MEASURES, find_measure
 from ...orders.families import DRAWN, Role, role_named, role_of
 from ...orders.order import Order
 from ...progress import log
-from ..record import RESULTS, Record
+from ..record import RESULTS, STRESS_RECORD, Record
 from ..result_set import ResultSet
 from .results_file import SETTING, join_results, read_results
 
@@ -33,9 +33,11 @@ def gather(sources: Sequence[Path], measure: str | None = None) -> list[ResultSe
     for source in sources:
         path = source / RESULTS if source.is_dir() else source
         record = Record.find(path.parent) if path.name == RESULTS else None
+        unfinished = f"{path.parent}: its stress test is unfinished. Run that command again."
         if record and record.confirmed == []:
-            unfinished = f"{path.parent}: its stress test is unfinished. Run that command again."
             raise InputError("\n".join([unfinished, *record.failed_searches.values()]))
+        if not record and (source / STRESS_RECORD).exists():  # 0.2 wrote its record at the end
+            raise InputError(unfinished)
         is_ours = record is not None and record.wrote(existing_file(path))
         frames.append(read_results(existing_file(path), known_percent=is_ours))
         if record is not None:
