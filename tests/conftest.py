@@ -40,8 +40,25 @@ def reference_data():
 
 @pytest.fixture
 def no_figures(monkeypatch):
-    """For tests that look at none. They are still composed; rendering takes longer than a test."""
-    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+    """For tests that look at none. Drawing one takes longer than a whole test."""
+    monkeypatch.setattr("classorder.report.drawing.Picture.file", lambda *_: b"")
+
+
+@pytest.fixture
+def rough_insight(monkeypatch):
+    """For stress tests that ignore the model's part of the page, whose 30 fits take seconds.
+
+    The search, the verdict and `predict` keep the real fit.
+    """
+    from classorder.experiments.stress import stored_finding
+
+    def rough(*arguments, real=stored_finding._insight):
+        with monkeypatch.context() as patch:
+            patch.setattr("classorder.surrogate.fitted.rivalry.STEPS", 6)
+            patch.setattr("classorder.surrogate.fitted.target.JUDGED_CLASSES", 1)
+            return real(*arguments)
+
+    monkeypatch.setattr(stored_finding, "_insight", rough)
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ MEASURED = ["method", "order_id", "seed", "final_accuracy", "average_accuracy", 
 COMMAND = ["python", "train.py", "mine", "{ids}", "{seed}", "{split}", "{result}"]
 SCRIPT = {"dataset": "classes.txt", "per_phase": 2, "command": COMMAND, "device": "cpu"}
 
-pytestmark = pytest.mark.usefixtures("no_figures")
+pytestmark = pytest.mark.usefixtures("no_figures", "rough_insight")
 
 
 @pytest.fixture(autouse=True)
@@ -140,7 +140,7 @@ def test_a_stopped_stress_test_ends_as_its_release_would_have(
     """The first was interrupted, and the second killed."""
     unpack("release-0.2")
     with pytest.raises(InputError, match="unfinished"):
-        predict_accuracy(out, "classes.txt")
+        write_report(out)
     before, expected = results(out), json.loads(Path("printed.json").read_text())
     found = finish(stress_test, out=out, runs=5, confirm=2, **SCRIPT)
     assert calls() == [("mine", "test")] * (6 - confirmed) + [("mine", "val")] * (5 - searched)

@@ -260,7 +260,7 @@ SWITCHES = {
 
 
 @pytest.mark.parametrize("name", SWITCHES)
-def test_every_switch_changes_the_model(tmp_path, name):
+def test_every_switch_changes_the_model(tmp_path, small_network, name):
     inputs, scores = torch.randn(2, 3, 8, 8, generator=torch.Generator().manual_seed(0)), []
     for number, switch in enumerate([{}, *SWITCHES[name]]):
         out, settings = tmp_path / str(number), SMALL | switch

@@ -116,7 +116,7 @@ ODD_CASES = {
 
 @pytest.mark.parametrize("case", ODD_CASES)
 @pytest.mark.parametrize("method", METHODS)
-def test_odd_orders_and_sizes(method, case):
+def test_odd_orders_and_sizes(small_network, method, case):
     data, order = ODD_CASES[case]
     settings = SMALL | brief(method) | {"epochs": 12 if method in SIX else 1}
     result = run_order(order, dataset=data, method=method, settings=settings)
@@ -126,7 +126,7 @@ def test_odd_orders_and_sizes(method, case):
         assert result.final_accuracy > 70
 
 
-def test_finetune_forgets_and_replay_does_not():
+def test_finetune_forgets_and_replay_does_not(small_network):
     def final(method):
         settings = SMALL | {"epochs": 15}
         order = order_of("ab", "cd", "ef")

@@ -48,7 +48,7 @@ def steps(monkeypatch):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_run_stopped_again_and_again_ends_as_if_never_stopped(
-    tmp_path, monkeypatch, steps, method
+    tmp_path, monkeypatch, steps, small_network, method
 ):
     whole, needed = run(tmp_path / "whole", method), steps.taken
     monkeypatch.setattr(fit, "SECONDS_BETWEEN_SAVES", 0)
@@ -153,7 +153,7 @@ def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, monkeypa
     assert not (tmp_path / "result.json").exists()
 
 
-def test_shared_training_gives_what_separate_training_gives(tmp_path):
+def test_shared_training_gives_what_separate_training_gives(tmp_path, small_network):
     variants = [
         *((method, {}) for method in METHODS),
         *(("replay", {key: False}) for key in ("distill", "finetune", "flip", "last_relu")),

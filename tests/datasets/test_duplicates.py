@@ -51,8 +51,7 @@ def test_a_few_copies_are_stored_with_the_run_and_stated(write_study, kind):
     assert "20 test samples, 3 (15.00%)" in " ".join(*write_report("toy", out="r.md").values())
 
 
-def test_a_stress_test_of_a_closed_form_learner_states_them(workspace, monkeypatch):
-    monkeypatch.setattr("classorder.report.drawing.Picture.file", lambda *_: b"")
+def test_a_stress_test_of_a_closed_form_learner_states_them(workspace, no_figures, rough_insight):
     stress_test(dataset=noise("features", 3), method="ncm", per_phase=2)
     assert "20 test samples, 3 (15.00%)" in Path("stress/report.html").read_text(encoding="utf-8")
 

@@ -215,7 +215,7 @@ def test_a_scripts_learners_give_the_same_here_on_workers_and_in_jobs(tmp_path_f
     assert [row[2] for row in here if row[0] == "of_a_module"] == [30, 30]
 
 
-def test_a_stress_test_chooses_on_val_and_confirms_on_test():
+def test_a_stress_test_chooses_on_val_and_confirms_on_test(no_figures, rough_insight):
     def learner(order, seed, split):
         with Path("splits.txt").open("a") as file:
             print(split, file=file)

@@ -7,7 +7,7 @@ from sklearn.naive_bayes import GaussianNB
 from classorder import stress_test
 
 
-def test_the_search_weighs_classes_as_the_test_set_does(tmp_path):
+def test_the_search_weighs_classes_as_the_test_set_does(tmp_path, no_figures, rough_insight):
     """Classes 0 and 1 are nearly all of the training set. They are never mistaken."""
     rng = np.random.default_rng(0)
 

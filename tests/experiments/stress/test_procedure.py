@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from orders.order_helpers import cut
 from planted_script import CLASSES, result
 from scipy import stats
 
@@ -18,13 +19,19 @@ from classorder.experiments.stress.stress_record import StressRecord
 from classorder.learners.learner import Identity, Learner
 from classorder.learners.outcome import Outcome
 from classorder.measures import forgetting
-from classorder.orders.phases import cut
 from classorder.results.intervals import Sample, difference_interval
 from classorder.results.verdict import level_of
 from classorder.surrogate.interface import FittedSurrogate
 from classorder.surrogate.question import Question
 
 SIZES = (2, 2, 2)
+
+
+@pytest.fixture
+def rough_fits(monkeypatch):
+    """For what must hold whichever orders the model chooses."""
+    monkeypatch.setattr("classorder.surrogate.fitted.rivalry.STEPS", 6)
+    monkeypatch.setattr("classorder.surrogate.fitted.target.JUDGED_CLASSES", 1)
 
 
 def outcome_of(kind, phases, seed=0, split="test", noise=0.3):
@@ -111,7 +118,7 @@ def test_most_of_a_planted_range_is_found_in_17_runs():
     assert found.verdict == "matters"
 
 
-def test_a_learner_that_ignores_the_order_seldom_matters():
+def test_a_learner_that_ignores_the_order_seldom_matters(rough_fits):
     verdicts = [Bench().stress("blind", runs=2, seed=seed).verdict for seed in range(120)]
     assert set(verdicts) <= {"matters", "not-shown"}
     assert verdicts.count("matters") <= 0.05 * len(verdicts)
@@ -142,7 +149,7 @@ def test_the_spread_has_welchs_interval():
     assert (found.spread.low, found.spread.high) == pytest.approx(expected)
 
 
-def test_no_seed_of_any_search_confirms_and_no_two_runs_share_one():
+def test_no_seed_of_any_search_confirms_and_no_two_runs_share_one(rough_fits):
     bench = Bench(fails=lambda trial: trial.split == "val" and trial.seed % 3 == 0)
     for seed in range(3):
         found = bench.stress("planted", runs=5, confirm=20, seed=seed)
@@ -155,7 +162,7 @@ def test_no_seed_of_any_search_confirms_and_no_two_runs_share_one():
     )
 
 
-def test_a_larger_budget_repeats_no_run_and_ends_as_if_asked_for_at_once():
+def test_a_larger_budget_repeats_no_run_and_ends_as_if_asked_for_at_once(rough_fits):
     bench = Bench()
     for runs in (3, 5):
         bench.stress("planted", runs=runs)
@@ -168,7 +175,7 @@ def test_a_larger_budget_repeats_no_run_and_ends_as_if_asked_for_at_once():
     assert [run.trial for run in extended.runs] == [run.trial for run in direct.runs]
 
 
-def test_each_new_confirmation_is_a_look_with_a_wider_interval():
+def test_each_new_confirmation_is_a_look_with_a_wider_interval(rough_fits):
     bench = Bench()
 
     def level(kind="planted", **options):
@@ -252,7 +259,7 @@ def test_a_constant_learner_is_identical_on_every_order():
     assert (found.verdict, found.spread.high, found.ease) == ("identical", 0, 0)
 
 
-def test_every_trained_order_obeys_the_constraints():
+def test_every_trained_order_obeys_the_constraints(rough_fits):
     rules = Constraints(together=[["ant", "fox"]], before=[["cat", "dog"]])
     bench = Bench()
     bench.fails = lambda trial: len(bench.trained) == 1

@@ -1,6 +1,7 @@
 """`classorder stress` and `predict`, as users run them."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -16,7 +17,7 @@ from classorder.learners import revisions
 FLAGS = ["--dataset", "classes.txt", "--per-phase", 2]
 SMALL = {"runs": 2, "confirm": 2}
 CORRECTION = revisions.Revision(("wa",), "a correction")
-STORED = Path(__file__).parents[1] / "fixtures" / "stress-v1"
+STORED = Path(__file__).parents[2] / "fixtures" / "stress-v1"
 
 
 def program(kind="planted", split="{split}"):
@@ -26,6 +27,14 @@ def program(kind="planted", split="{split}"):
 
 def calls():
     return Path("calls.txt").read_text().splitlines() if Path("calls.txt").exists() else []
+
+
+def record():
+    return json.loads(Path("stress/study.json").read_text())
+
+
+def page():
+    return Path("stress/report.html").read_text()
 
 
 def stress(kind="planted", **options):
@@ -40,9 +49,8 @@ def project(workspace):
 
 
 @pytest.fixture
-def no_figure(monkeypatch):
-    """Drawing it takes longer than a whole test."""
-    monkeypatch.setattr("classorder.report.drawing.Picture.file", lambda *_: b"")
+def quick(no_figures, rough_insight):
+    pass
 
 
 def test_a_command_is_searched_confirmed_reported_and_predicted(project, classorder):
@@ -71,8 +79,12 @@ def test_a_command_is_searched_confirmed_reported_and_predicted(project, classor
         if family in means:
             assert figures["mean"] == pytest.approx(means[family])
     assert set(rows[rows["family"] == "worst"]["order_id"]) == {Order.load("stress/worst.json").id}
-    page = Path("stress/report.html").read_text()
-    assert page.index("The order matters") < page.index("<figure>") < page.index("Why the worst")
+    [verdict] = record()["confirmed"]
+    assert verdict["insight"]["pairs"][0][:3:2] == ["bee", "eel"]  # the planted script's worst harm
+    spread, harm = (
+        f"{v:.2f}" for v in (found["spread"]["mean"], verdict["insight"]["pairs"][0][4])
+    )
+    assert page().index(spread) < page().index("<figure>") < page().rindex(f">{harm}<")
 
     classorder("report", "stress", "--measure", "average_accuracy", "--out", "all.md")
     assert f"{found['worst']['mean']:.1f}"[:-1] in Path("all.md").read_text()
@@ -83,7 +95,7 @@ def test_a_command_is_searched_confirmed_reported_and_predicted(project, classor
     assert len(calls()) == 18
 
 
-def test_killed_in_the_search_and_in_the_confirmation_it_ends_the_same(project, no_figure):
+def test_killed_in_the_search_and_in_the_confirmation_it_ends_the_same(project, quick):
     expected = stress(runs=5, out="whole")
     Path("calls.txt").unlink()
     # Each child is a fork, so that it need not import everything again.
@@ -111,18 +123,18 @@ for call in (3, 10):
     assert len(calls()) == 5 + 6 + 2
 
 
-def test_a_failed_confirmation_exits_with_1_and_no_verdict(project, no_figure, classorder):
+def test_a_failed_confirmation_exits_with_1_and_no_verdict(project, quick, classorder):
     Path("faults.json").write_text('{"fail": [4]}')
     arguments = ["stress", *FLAGS, "--runs", 2, "--confirm", 2, "--json", "--", *program()]
     found = json.loads(classorder(*arguments, exit_code=1).stdout)
     assert found["verdict"] is found["spread"]["mean"] is None
     assert "out of memory" in found["failed"][0]
-    assert "withheld" in Path("stress/report.html").read_text()
+    assert "withheld" in page()
     assert json.loads(classorder(*arguments).stdout)["verdict"] == "matters"
     assert len(calls()) == 9
 
 
-def test_an_edit_repeats_the_runs_unless_they_are_kept(project, no_figure, classorder, caplog):
+def test_an_edit_repeats_the_runs_unless_they_are_kept(project, quick, classorder, caplog):
     def dry_run(*options):
         small = ["--runs", 2, "--confirm", 2, "--dry-run", "--json", *options]
         runs = json.loads(classorder("stress", *FLAGS, *small, "--", *program()).stdout)["runs"]
@@ -133,15 +145,18 @@ def test_an_edit_repeats_the_runs_unless_they_are_kept(project, no_figure, class
     assert dry_run("--confirm", 3) == (11, 8)
     Path("learner.py").write_text(Path("learner.py").read_text() + "EDITED = True\n")
     assert dry_run() == (8, 0)
-    assert "'learner.py' changed, so 8 finished runs will be repeated" in caplog.text
+    assert re.search(r"'learner\.py'\D+8\b.*--keep-results", caplog.text)
     assert stress(keep_results=True) == first and len(calls()) == 8
-    assert "kept on request" in Path("stress/report.html").read_text()
+    assert re.search(r"--keep-results.*learner\.py", page()) and all(
+        run["kept"] for run in record()["runs"]
+    )
     stress(confirm=3)
-    assert "This is look 2" in Path("stress/report.html").read_text()
+    [verdict] = record()["confirmed"]
+    assert (verdict["look"], verdict["level"]) == (2, 0.975) and "97.5%" in page()
 
 
 def test_a_verdict_of_the_old_code_is_not_reported_when_the_new_code_fails(
-    project, no_figure, classorder
+    project, quick, classorder
 ):
     stress()
     Path("learner.py").write_text("raise SystemExit(1)")
@@ -150,11 +165,11 @@ def test_a_verdict_of_the_old_code_is_not_reported_when_the_new_code_fails(
     assert not Path("stress/worst.json").exists() and not Path("stress/report.html").exists()
 
 
-def test_a_second_question_keeps_the_first_ones_results(project, no_figure, classorder, caplog):
+def test_a_second_question_keeps_the_first_ones_results(project, quick, classorder, caplog):
     stress()
     first = Path("stress/results.csv").read_text(), Order.load("stress/worst.json")
     stress()
-    assert not Path("stress/earlier").exists() and "Reusing 8 finished runs" in caplog.text
+    assert not Path("stress/earlier").exists() and "Reusing 8" in caplog.text
     stress(measure="final_accuracy")
     kept = Path("stress/earlier/1")
     assert str(kept) in caplog.text
@@ -163,7 +178,7 @@ def test_a_second_question_keeps_the_first_ones_results(project, no_figure, clas
 
 
 def test_a_studys_learners_are_tested_in_turn_beside_its_order_files(
-    project, no_figure, write_study, classorder
+    project, quick, write_study, classorder
 ):
     labels = {"<b>a</b>": "planted", "broken": "absent", "curve": "curve", "base": "steady"}
     commands = {label: program(kind, split="test") for label, kind in labels.items()}
@@ -181,7 +196,7 @@ def test_a_studys_learners_are_tested_in_turn_beside_its_order_files(
     options = ["--baseline", "BASE", "--runs", 2, "--confirm", 2, "--json"]
     learners = json.loads(classorder("stress", study, *options, exit_code=1).stdout)["learners"]
     assert learners["curve"]["verdict"] and learners["broken"]["verdict"] is None
-    assert "broken on a shuffle" in learners["broken"]["failed"][0]
+    assert "TypeError" in learners["broken"]["failed"][0]
     assert set(pd.read_csv("stress/results.csv")["method"]) == {"<b>a</b>", "curve", "base"}
 
     write_study(methods=f"[{', '.join(entries[:1] + entries[2:])}]", **keys)
@@ -191,8 +206,8 @@ def test_a_studys_learners_are_tested_in_turn_beside_its_order_files(
         assert found["orders"][0]["label"] == "plan" and found["gain_left"] in (True, False)
         assert Order.load(found["worst"]["order"]).origin["baseline"] == "base"
     assert not pd.read_csv("stress/results.csv").duplicated(["method", "order", "seed"]).any()
-    page = Path("stress/report.html").read_text()
-    assert "<b>a</b>" not in page and "The search saw test accuracy" in page
+    assert {one["searched_on"] for one in record()["confirmed"]} == {"test"}
+    assert "<b>a</b>" not in page() and "{split}" in page()
     with pytest.raises(InputError, match="Choose one with --method"):
         predict_accuracy("stress", "plan.txt")
 
@@ -200,7 +215,7 @@ def test_a_studys_learners_are_tested_in_turn_beside_its_order_files(
     assert Path("stress/worst.json").exists() and not Path(found["worst"]["order"]).exists()
 
 
-def test_a_trained_method_gives_the_same_here_and_on_dask(write_study, no_figure, monkeypatch):
+def test_a_trained_method_gives_the_same_here_and_on_dask(write_study, quick, monkeypatch):
     distributed = pytest.importorskip("distributed")
     study = write_study(orders=None, per_phase=2, tables="[constraints]\npins = { ant = 1 }")
     expected = stress_test(study, out="here", **SMALL)
@@ -212,14 +227,14 @@ def test_a_trained_method_gives_the_same_here_and_on_dask(write_study, no_figure
 
     monkeypatch.setattr(revisions, "REVISIONS", [*revisions.REVISIONS, CORRECTION])
     assert stress_test(study, **SMALL) == found
-    assert "Some runs are outdated" in Path("stress/report.html").read_text()
+    assert "outdated" in page() and all(run["outdated"] for run in record()["runs"])
     with pytest.raises(InputError, match="never averaged with new ones"):
         stress_test(study, runs=2, confirm=3)
     stress_test(study, retrain=True, **SMALL)
-    assert "outdated" not in Path("stress/report.html").read_text()
+    assert "outdated" not in page()
 
 
-def test_flags_amend_a_study(write_study, no_figure):
+def test_flags_amend_a_study(write_study, quick):
     methods = '[{ method = "wa", set = { epochs = 9, memory_per_class = 1 } }, "ncm"]'
     study = write_study(
         methods=methods, per_phase=None, protocols="[{per_phase = 2}, {per_phase = 3}]"
@@ -257,7 +272,7 @@ def test_bad_input_is_refused_before_anything_runs(project, options, message):
     assert not calls() and not Path("stress").exists()
 
 
-def test_a_stored_stress_test_goes_on_and_predicts_without_torch(workspace, no_figure):
+def test_a_stored_stress_test_goes_on_and_predicts_without_torch(workspace, quick):
     shutil.copytree(STORED, workspace, dirs_exist_ok=True)
     Path("own_methods.py").unlink()  # it would count as the script's code
     expected = json.loads(Path("printed.json").read_text())

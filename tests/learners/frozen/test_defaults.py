@@ -20,7 +20,7 @@ from classorder import InputError, load_model, run_order
 from classorder.learners.frozen.closed_form import Frozen
 from classorder.learners.learner import Trial
 
-pytestmark = pytest.mark.usefixtures("no_earlier_fits", "no_figures")
+pytestmark = pytest.mark.usefixtures("no_earlier_fits", "no_figures", "rough_insight")
 ORDER = order_of("ab", "cd", "ef", "gh")
 
 
