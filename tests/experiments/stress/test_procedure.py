@@ -120,8 +120,8 @@ def test_most_of_a_planted_range_is_found_in_17_runs():
 
 def test_a_learner_that_ignores_the_order_seldom_matters(rough_fits):
     verdicts = [Bench().stress("blind", runs=2, seed=seed).verdict for seed in range(120)]
-    assert set(verdicts) <= {"matters", "not-shown"}
-    assert verdicts.count("matters") <= 0.05 * len(verdicts)
+    assert set(verdicts) <= {"matters", "reversed", "not-shown"}
+    assert verdicts.count("matters") + verdicts.count("reversed") <= 0.05 * len(verdicts)
 
 
 def test_many_looks_together_claim_falsely_in_at_most_5_percent():
