@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 import torch
-from filelock import FileLock
 from toys import SMALL, brief, colours, numbers, order_of, same_weights
 
 from classorder import InputError, Method, run_order
 from classorder.cil.registry import METHODS
+from classorder.files import held
 from classorder.training import fit
 
 ORDER, DATA = order_of("ab", "cd", "ef"), colours("abcdef", 17, noise=120)
@@ -68,6 +68,7 @@ KILLED_WHILE_WRITING = """
 import os, signal, sys, torch
 from toys import SMALL, colours, order_of
 from classorder import run_order
+from classorder.files import held
 from classorder.training import fit
 
 def save(content, file, real=torch.save):
@@ -121,7 +122,7 @@ def test_a_folder_with_a_different_run_is_refused_and_kept(tmp_path, change, cau
 
 
 def test_someone_elses_files_and_a_busy_folder_are_refused(tmp_path):
-    with FileLock(tmp_path / ".lock"), pytest.raises(InputError, match="another process"):
+    with held(tmp_path), pytest.raises(InputError, match="another process"):
         run(tmp_path)
     for name in ("result.json", "run.json"):
         (tmp_path / name / name).parent.mkdir()

@@ -225,7 +225,7 @@ def test_the_worst_order_forgets_most_and_the_spread_is_positive():
     found = Bench().stress("planted", measure="forgetting")
     assert found.interval(found.worst).mean > found.interval(found.best).mean + 3
     assert found.spread.low > 3 and found.verdict == "matters"
-    with pytest.raises(InputError, match="forgetting needs each class's accuracy"):
+    with pytest.raises(InputError, match="each class's accuracy"):
         Bench().stress("curve", measure="forgetting")
 
 
