@@ -139,7 +139,8 @@ _on_this_node: dict[
 def _dismiss(command: str) -> None:
     """An idle process would keep its card's memory. One that is busy ends with its task."""
     for thread, (own, worker) in list(_on_this_node.items()):
-        if own == command and _on_this_node.pop(thread, None):
+        if own == command and thread in _on_this_node:
+            del _on_this_node[thread]
             threading.Thread(target=worker.close).start()
 
 
