@@ -58,7 +58,8 @@ class Runs:
 
     @property
     def ignores_seed(self) -> bool:
-        return ignores_seed(self.values[self.order == order] for order in self.orders)
+        repeated = np.flatnonzero(np.bincount(self.order) > 1)
+        return ignores_seed(self.values[self.order == order] for order in repeated)
 
 
 @dataclass(frozen=True, kw_only=True)
