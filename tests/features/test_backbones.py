@@ -232,7 +232,8 @@ def test_runs_from_before_a_corrected_resizing_are_flagged_and_kept(
         earlier.setattr(TransformersModel, "inputs", property(lambda self: self.stated_inputs))
         assert runs() == 2
     assert (runs(), embedded_blocks) == (2, [4, 4])
-    assert "Keeping 2 finished runs, outdated" in caplog.text
+    assert all(run["outdated"] for run in json.loads(Path("out/study.json").read_text())["runs"])
+    assert "--retrain" in caplog.text
     assert (runs("--retrain"), embedded_blocks) == (4, [4, 4] * 2)
 
 

@@ -232,5 +232,6 @@ def test_stress_says_where_the_test_images_disagree_with_the_search(workspace, c
     split = np.repeat(["train", "test"], 400)
     np.savez("shifted.npz", features=features, labels=np.tile(labels, 2), split=split)
     said = classorder("stress", "--dataset", "shifted.npz", "--per-phase", 2, "--method", "slda")
-    assert "shuffles are worse than the worst order found" in said.stdout
-    assert "95% interval over test images" in said.stdout
+    [found] = json.loads((workspace / "stress" / "study.json").read_text())["confirmed"]
+    assert found["worse_shuffles"] > 0 and f"{found['worse_shuffles']:,} of" in said.stdout
+    assert found["level"] == 0.95 and re.search("95%.* test images", said.stdout)

@@ -113,7 +113,7 @@ for call in (3, 10):
     assert os.wait()[1] == 9
 """
     subprocess.run([sys.executable, "-c", script], check=True)
-    with pytest.raises(InputError, match="its stress test is unfinished"):
+    with pytest.raises(InputError, match="unfinished"):
         write_report("stress")
     assert predict_accuracy("stress", "plan.txt")["check"]["runs"] == 4
     assert json.dumps(stress(runs=5, keep_results=True)) == json.dumps(expected).replace(
