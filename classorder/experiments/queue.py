@@ -131,9 +131,8 @@ class _Cluster:
             self._client.run(_dismiss, self._command, on_error="ignore")
 
 
-_on_this_node: dict[
-    int, tuple[str, Worker]
-] = {}  # the idle ones by Dask's thread, each with its command
+# The idle workers by Dask's thread, each with the command that it served.
+_on_this_node: dict[int, tuple[str, Worker]] = {}
 
 
 def _dismiss(command: str) -> None:
