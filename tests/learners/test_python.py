@@ -85,7 +85,7 @@ def test_a_function_that_gives_something_else_fails_its_run(given):
 
 
 @pytest.mark.parametrize(
-    "given", [SGDClassifier, SVC(), SGDRegressor(), 3, lambda order: [], [print, None]], ids=str
+    "given", [SGDClassifier, SVC(), SGDRegressor(), 3, lambda order: [], [print, None]]
 )
 def test_what_is_no_learner_is_refused(given):
     with pytest.raises(InputError):
