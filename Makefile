@@ -63,7 +63,7 @@ test-sklearn-extra: .venv-sklearn-extra/.installed
 # These environments see the main one's packages, so torch is not installed twice.
 SITE_PACKAGES := -c "import sysconfig; print(sysconfig.get_path('purelib'))"
 .venv-peers/.installed: tests/orders/requirements-peers.txt
-.venv-frameworks/.installed: tests/frameworks/requirements.txt
+.venv-frameworks/.installed: tests/learners/frameworks/requirements.txt
 .venv-peers/.installed .venv-frameworks/.installed: | $(INSTALLED)
 	test -d $(@D) || $(BIN)/python -m venv $(@D)
 	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE_PACKAGES))')" \
@@ -75,7 +75,7 @@ SITE_PACKAGES := -c "import sysconfig; print(sysconfig.get_path('purelib'))"
 test-frameworks: .venv-frameworks/.installed
 	CLASSORDER_FRAMEWORKS="$(abspath $(FRAMEWORKS))" \
 		CLASSORDER_FRAMEWORKS_PYTHON="$(abspath $(<D))/bin/python" \
-		$(BIN)/pytest --numprocesses 2 -m frameworks tests/frameworks
+		$(BIN)/pytest --numprocesses 2 -m frameworks tests/learners/frameworks
 
 # Where sbatch works. FRAMEWORKS holds pycil.tar.gz, and pytest's temporary folder must be shared.
 test-slurm: .venv-frameworks/.installed

@@ -20,7 +20,7 @@ from measuring import OUT, print_markdown
 import classorder
 
 TESTS = Path(__file__).resolve().parents[1] / "tests"
-STAND_INS = {"PYTHONPATH": str(TESTS / "frameworks" / "stand_ins")}
+STAND_INS = {"PYTHONPATH": str(TESTS / "learners" / "frameworks" / "stand_ins")}
 sys.path.append(str(TESTS))
 from framework_tools import logged, write_noise, write_study  # noqa: E402
 

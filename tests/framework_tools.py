@@ -1,4 +1,4 @@
-"""What tests/frameworks and benchmarks/frameworks.py share."""
+"""What tests/learners/frameworks and benchmarks/frameworks.py share."""
 
 import ast
 import json

@@ -61,7 +61,7 @@ def fork(originals, tmp_path):
 @pytest.fixture(scope="session")
 def small_cifar25(tmp_path_factory):
     """A user's folder with the first images of cifar25; tinted noise without the reference data."""
-    beside_checkout = Path(__file__).parents[3] / "shared" / "data"
+    beside_checkout = Path(__file__).parents[4] / "shared" / "data"
     sheets = Path(os.environ.get("CLASSORDER_REFERENCE_DATA", beside_checkout), "cifar100")
     folder, rng = tmp_path_factory.mktemp("data") / "small-cifar25", np.random.default_rng(0)
     for name in load_manifest("cifar25").classes:

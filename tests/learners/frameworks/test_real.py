@@ -8,12 +8,11 @@ import framework_tools
 import numpy as np
 import pytest
 
-from classorder.errors import InputError
+from classorder import InputError, make_order
 from classorder.learners.frameworks import checkout
 from classorder.learners.frameworks.framework import Framework
 from classorder.learners.learner import Trial
 from classorder.learners.outcome import Outcome, Predictions
-from classorder.orders.families import make_order
 
 pytestmark = pytest.mark.frameworks
 

@@ -13,9 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from classorder.orders.export import export_order
-from classorder.orders.families import make_order
-from classorder.orders.order import Order
+from classorder import Order, export_order, make_order
 
 pytestmark = pytest.mark.frameworks
 
@@ -124,7 +122,7 @@ def test_the_manuals_job_for_each_row(fork, check, classorder, name, monkeypatch
         f"per_phase = 50\ndraws = 2\nseeds = [{SEED}]\n"
     )
     classorder("study", "mine.toml", "--plan")
-    manual = (HERE.parents[1] / "docs/export.md").read_text().partition("## One job for each")[2]
+    manual = (HERE.parents[2] / "docs/export.md").read_text().partition("## One job for each")[2]
     start, seed, order, end = re.findall(r"```python\n(.*?)```", manual, re.S)
     paste(path / "trainer.py", start, "above", "init_cls = 0")
     paste(path / "trainer.py", seed, "below", "_set_random(")

@@ -10,7 +10,7 @@ from classorder.learners.frameworks.known import KNOWN
 
 pytestmark = pytest.mark.frameworks
 
-EXAMPLES = Path(__file__).parents[2] / "examples" / "frameworks"
+EXAMPLES = Path(__file__).parents[3] / "examples" / "frameworks"
 
 
 @pytest.mark.parametrize("name", [*KNOWN, "three-icarls"])

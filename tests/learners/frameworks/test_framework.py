@@ -5,13 +5,12 @@ import ast
 import numpy as np
 import pytest
 
+from classorder import InputError, make_order
 from classorder.datasets.catalog import resolve
-from classorder.errors import InputError
 from classorder.learners.frameworks.checkout import LAUNCHERS
 from classorder.learners.frameworks.framework import Framework, visible_gpu
 from classorder.learners.frameworks.known import KNOWN, as_flags
 from classorder.learners.learner import Trial
-from classorder.orders.families import make_order
 
 
 def write_images(file, side):
