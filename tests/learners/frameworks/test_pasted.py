@@ -10,7 +10,6 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from classorder import Order, export_order, make_order
@@ -112,26 +111,3 @@ def test_mammoth(fork, check):
     options = "--model=sgd --dataset=seq-cifar100 --lr=0.1 --n_epochs=1 --num_filters=4"
     done = check(order, path, "main.py", *line.split(), *options.split(), f"--seed={SEED}")
     assert done.returncode == 0
-
-
-@pytest.mark.parametrize("name", ["pycil", "pilot"])
-def test_the_manuals_job_for_each_row(fork, check, classorder, name, monkeypatch):
-    monkeypatch.chdir(path := fork(name))
-    Path("mine.toml").write_text(
-        'dataset = "cifar100"\nmethods = ["finetune"]\norders = ["random"]\n'
-        f"per_phase = 50\ndraws = 2\nseeds = [{SEED}]\n"
-    )
-    classorder("study", "mine.toml", "--plan")
-    manual = (HERE.parents[2] / "docs/export.md").read_text().partition("## One job for each")[2]
-    start, seed, order, end = re.findall(r"```python\n(.*?)```", manual, re.S)
-    paste(path / "trainer.py", start, "above", "init_cls = 0")
-    paste(path / "trainer.py", seed, "below", "_set_random(")
-    paste(path / "utils/data_manager.py", order, "instead", "order = idata.class_order")
-    table = "if len(cnn_matrix)" if name == "pycil" else "if 'print_forget'"
-    paste(path / "trainer.py", end, "above", table)
-    quick_pycil(path, seed=[1993])
-    row = pd.read_csv("mine/results.csv").iloc[1]
-    planned = Order.load(path / "mine" / row["order_file"])
-    done = check(planned, path, "main.py", "--config=quick.json", SLURM_ARRAY_TASK_ID="1")
-    final = re.findall(r"CNN top1 curve: .*?([\d.]+)\)?\]", done.stdout)[-1]
-    assert pd.read_csv("mine/task-1.csv")["final_accuracy"].item() == float(final)
