@@ -16,6 +16,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from ..errors import DiskFullError
+from ..learners.reads import given_environment
 from ..progress import log
 from .devices import is_poisoned, own_device
 from .task import StoredTask
@@ -77,7 +78,7 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env=os.environ | self._env,
+            env=given_environment() | self._env,
         )
         self._answers = answers = SimpleQueue[str]()
 

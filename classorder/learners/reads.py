@@ -50,11 +50,20 @@ Events = Mapping[str, Mapping[str, Any]]  # of the log, by kind and name, each w
 
 # The user's modules imported under a recording: each one's file, its state, and whether by a run.
 _imported: dict[str, tuple[str, str, bool]] = {}
+# Variables that the user's code has set in this process: its value, and the one that it replaced.
+_set_by_code: dict[str, tuple[str, str | None]] = {}
+
+
+def given_environment() -> dict[str, str]:
+    """Without what learners have set in this process, such as their defaults."""
+    given: dict[str, str | None] = dict(os.environ)
+    given |= {name: old for name, (new, old) in _set_by_code.items() if given.get(name) == new}
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def state_of(kind: Kind, name: str) -> str:
     if kind == "variable":
-        return hashed([name, os.environ.get(name)])
+        return hashed([name, given_environment().get(name)])
     return _look(kind, name)[0]
 
 
@@ -153,12 +162,11 @@ class Recording:
         """
         if self.log.exists() and "started" not in self._events():
             self.log.unlink()
-        if self.log.exists() and (changes := self._reads().changes(self.base, {})):
+        if self.log.exists() and (changes := self._changes()):
             self._start_again(changes)
         if not self.log.exists():
             for name, place, state in earlier.inputs(Path(earlier.base)) if earlier else ():
                 self.note("earlier", name, [place, state])
-            self.note("variables", "", {name: state_of("variable", name) for name in os.environ})
             self.note("cwd", str(cwd or self.base))
             for path in code_paths(self.code, self.base):
                 self.note("file" if path.is_file() else "code", str(path), file_state(str(path)))
@@ -192,12 +200,14 @@ class Recording:
             if file_state(file) != state or name not in sys.modules:  # so it is imported anew
                 del _imported[name]
                 sys.modules.pop(name, None)
-        own, before = _own_recorder(), set(sys.modules)
+        own, before, given = _own_recorder(), set(sys.modules), given_environment()
         own.follow(str(self.log))
         try:
             yield
         finally:
             own.log = ""
+            for name, value in os.environ.items() - given.items():
+                _set_by_code[name] = value, given.get(name)
             for name in sys.modules.keys() - before:
                 source = inspect.getattr_static(sys.modules[name], "__file__", None)
                 if source and not name.startswith("classorder") and self._is_users(source):
@@ -216,6 +226,15 @@ class Recording:
             write_json(self.folder / READS, header("reads") | reads.model_dump())
         self.log.unlink()
         return reads
+
+    def _changes(self) -> list[str]:
+        """Since the run was stopped."""
+        reads, asked = self._reads(), self._events()["variable"]
+        variables = reads.states.get("variable", {})
+        for place, state in reversed(list(asked.items())):
+            if (name := place.partition("=")[0]) in variables:
+                variables[name] = state
+        return list(reads.changes(self.base, {}))
 
     def _is_users(self, module: str) -> bool:
         """Torch writes modules of its own into temporary folders."""
@@ -280,7 +299,7 @@ class Recording:
         words = {*events["named"], *_configured(path for kind, path in states if kind == "file")}
         variables = _variables(events, words) - events["fixed"].keys()
         for name in variables:
-            states["variable", name] = events["variables"][""].get(name, hashed([name, None]))
+            states["variable", name] = state_of("variable", name)
         for word in words | {os.environ.get(name, "") for name in variables - {"HOME"}}:
             path = os.path.normpath(os.path.join(cwd, os.path.expanduser(word)))
             if is_installed(path) or written.has(path) or self.folder.is_relative_to(path):

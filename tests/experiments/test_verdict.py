@@ -31,8 +31,7 @@ json.dump({"accuracy": [eval(formula)] * 2}, open(out, "w"))
 
 
 @pytest.fixture(autouse=True)
-def project(workspace, monkeypatch):
-    monkeypatch.setattr("classorder.report.drawing.Picture.file", lambda *_: b"")
+def project(workspace, no_figures, rough_insight):
     Path("learner.py").write_text(SCRIPT)
     Path("classes.txt").write_text("a\nb\nc\nd")
 

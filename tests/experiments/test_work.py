@@ -28,10 +28,9 @@ MEASURED = ["method", "order_id", "seed", "final_accuracy", "average_accuracy", 
 
 
 @pytest.fixture(autouse=True)
-def project(workspace, monkeypatch):
+def project(workspace, no_figures, rough_insight):
     shutil.copy(planted_script.__file__, "learner.py")
     Path("classes.txt").write_text("\n".join(planted_script.CLASSES))
-    monkeypatch.setattr("classorder.report.drawing.Picture.file", lambda *_: b"")
 
 
 def calls():

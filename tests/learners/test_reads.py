@@ -229,6 +229,17 @@ def test_a_stopped_run_resumes_only_if_its_inputs_stand(script, edited):
         run()
 
 
+def test_a_stopped_run_starts_again_if_its_variable_changed_and_logs_no_other(script, monkeypatch):
+    run = script(RESUMING.replace('open("value.txt").read()', 'os.environ["MY_VALUE"]'))
+    monkeypatch.setenv("MY_PASSWORD", "unread")
+    for value in ("61.4", "21.4"):
+        monkeypatch.setenv("MY_VALUE", value)
+        with pytest.raises(AssertionError, match="stopped"):
+            run()
+    assert "MY_PASSWORD" not in next(Path("toy/runs").glob("*/reads.log")).read_text()
+    assert run() == 21.4
+
+
 @pytest.mark.parametrize("start", [("sh", "go.sh"), (sys.executable, "-I", "train.py")])
 def test_where_reads_are_unseen_code_is_required_and_counts(script, start):
     write("go.sh", f'exec {sys.executable} train.py "$@"')
@@ -277,3 +288,17 @@ def test_what_a_method_class_reads_counts_too(write_study, monkeypatch, place):
         write(place, "SIGN = -1" if place.endswith(".py") else -1)
     assert run_study(study)["final_accuracy"][0] < 5
     del sys.modules["reader"]
+
+
+def test_a_default_that_a_learner_sets_is_no_change_and_overriding_it_is(workspace, monkeypatch):
+    def learner(order, seed):
+        return [90, float(os.environ.setdefault("MY_DEFAULT", "61.4"))]
+
+    monkeypatch.setenv("MY_DEFAULT", "")  # so that it is removed afterwards
+    monkeypatch.delenv("MY_DEFAULT")
+    options = {"dataset": "toy.npz", "per_phase": 3, "draws": 2, "method": learner}
+    assert run_study(**options)["final_accuracy"].tolist() == [61.4] * 2
+    del os.environ["MY_DEFAULT"]  # as in a new process
+    assert run_study(**options, plan=True).attrs["done"]
+    os.environ["MY_DEFAULT"] = "21.4"
+    assert run_study(**options)["final_accuracy"].tolist() == [21.4] * 2

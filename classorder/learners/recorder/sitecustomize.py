@@ -88,9 +88,13 @@ class Recorder:
                 handlers[event](*arguments)
 
         def asked(environment: Any, name: Any) -> Any:
-            if self.log and isinstance(name, str):
-                self._asked(name)
-            return get(environment, name)
+            value = None
+            try:
+                value = get(environment, name)
+                return value
+            finally:
+                if self.log and isinstance(name, str):
+                    self._asked(name, value)
 
         sys.addaudithook(hook)
         type(os.environ).__getitem__ = asked  # type: ignore[method-assign]
@@ -204,12 +208,13 @@ class Recorder:
             if not is_installed(path + os.sep) and os.path.isdir(path) and self._counts_here():
                 self.note("listed", path)
 
-    def _asked(self, name: str) -> None:
+    def _asked(self, name: str, value: str | None) -> None:
         frame = _caller("os", "collections.abc", "_collections_abc")
         if frame.f_code.co_name == "expandvars":
             frame = frame.f_back or frame
         if _is_users(frame):  # with the place, which tells a copy of the whole environment
-            self.note("variable", f"{name}={frame.f_code.co_filename}:{frame.f_lineno}")
+            place = f"{frame.f_code.co_filename}:{frame.f_lineno}"
+            self.note("variable", f"{name}={place}", hashed([name, value]))
         elif not self.only_users:
             self.note("asked", name)
 
