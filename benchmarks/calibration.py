@@ -28,9 +28,8 @@ import pandas as pd
 from scipy import stats
 
 from classorder import stress_test
-from classorder.experiments.stress.comparison import Comparison, LearnerUnderTest
 from classorder.experiments.stress.finding import Finding, Group
-from classorder.experiments.stress.rounds import Searched
+from classorder.experiments.stress.rounds import Comparison, LearnerUnderTest, Searched
 from classorder.learners.learner import Trial
 from classorder.learners.outcome import Outcome
 from classorder.results import order_effect

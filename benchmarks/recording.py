@@ -14,7 +14,7 @@ import numpy as np
 from measuring import print_markdown
 from PIL import Image
 
-from classorder.learners.reads import Recording
+from classorder.learners.recording import Recording
 
 SCRIPT = """
 from torchvision.datasets import ImageFolder

@@ -24,7 +24,8 @@ from ..orders.phases import sizes_text
 from ..progress import log
 from . import legacy
 from .learner import Basis, Identity, Learner, Trial
-from .reads import Input, Recording, changed_inputs, code_paths
+from .reads import Input, changed_inputs, code_paths
+from .recording import Recording
 from .reported import read_reported
 
 PLACEHOLDERS = ("order", "ids", "sizes", "seed", "device", "split", "out", "result")

@@ -17,7 +17,8 @@ from .local_modules import (
     was_edited,
     with_imports,
 )
-from .reads import Reads, Recording
+from .reads import Reads
+from .recording import Recording
 
 IN_MEMORY = "the class in memory"
 # The files and variables that a class's module read as we imported it, once for all its runs.

@@ -25,7 +25,8 @@ from ..orders.order import Order, as_spelled
 from .learner import Identity, Learner, Trial
 from .live_code import Snapshot, live_digest
 from .outcome import UNSEEN, Outcome, Predictions
-from .reads import Input, Recording, changed_inputs
+from .reads import Input, changed_inputs
+from .recording import Recording
 from .reported import checked_outcome
 
 _ACCEPTED = (

@@ -39,7 +39,8 @@ from .learner import Basis, Identity, Learner, Trial
 from .live_code import Snapshot
 from .method_code import IN_MEMORY, current_method, method_code, read_on_import
 from .outcome import UNSEEN, Predictions
-from .reads import Input, Recording, changed_inputs
+from .reads import Input, changed_inputs
+from .recording import Recording
 from .revisions import IDLE, USERS, Revision, changed_settings, revisions, users_settings
 
 STEPS = 5  # of a rehearsal; the first one warms up

@@ -27,8 +27,7 @@ from ...surrogate.exact_search import ExactSearch
 from ...surrogate.fitted.explanation import ease_spread
 from ...surrogate.question import Question
 from ..task import Task
-from .comparison import Comparison, LearnerUnderTest, tasks_of
-from .rounds import Searched
+from .rounds import Comparison, LearnerUnderTest, Searched, tasks_of
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,8 @@ from ...progress import log
 from ...surrogate.exact_search import ExactSearch
 from ...surrogate.interface import Surrogate
 from ...surrogate.question import Question
-from .comparison import Comparison, FindRun, LearnerUnderTest, tasks_of
 from .finding import Finding, Group
-from .rounds import Searcher, Seeds
+from .rounds import Comparison, FindRun, LearnerUnderTest, Searcher, Seeds, tasks_of
 from .stress_record import Look, StressRecord
 
 MAX_RUNS = 1_000

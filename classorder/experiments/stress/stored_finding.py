@@ -27,8 +27,8 @@ from ...results.verdict import (
 )
 from ...surrogate.fitted.classwise import Layout
 from ...surrogate.fitted.predictor import fit_predictor
-from .comparison import Comparison
 from .finding import Finding, Group
+from .rounds import Comparison
 
 PREDICTED_SHUFFLES = 1_000
 

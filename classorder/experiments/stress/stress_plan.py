@@ -31,10 +31,9 @@ from ..plan import Batches, Plan
 from ..request import Request, listed
 from ..spec import MatrixSpec, MethodSpec
 from ..study_orders import LabelledOrder
-from .comparison import Comparison, LearnerUnderTest, tasks_of
 from .finding import Finding, Group, summary_of
 from .procedure import Budget, Procedure
-from .rounds import SearchFailed, Seeds
+from .rounds import Comparison, LearnerUnderTest, SearchFailed, Seeds, tasks_of
 from .stored_finding import confirmed_of
 from .stress_record import FittedRun, StressRecord, Tested
 

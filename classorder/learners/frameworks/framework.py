@@ -22,8 +22,9 @@ from .. import legacy
 from ..command import run_process, visible_gpu
 from ..learner import Basis, Identity, Learner, Trial
 from ..outcome import Predictions
-from ..reads import Input, Recording, changed_inputs
+from ..reads import Input, changed_inputs
 from ..recorder.sitecustomize import file_state
+from ..recording import Recording
 from ..reported import read_reported
 from ..revisions import LAUNCHERS_REVISION, launcher_correction
 from .checkout import PACKAGE, class_words, code_files, copied, serve

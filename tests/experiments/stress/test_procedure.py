@@ -12,9 +12,8 @@ from scipy import stats
 
 from classorder import Constraints, InputError
 from classorder.experiments.journal import Journal
-from classorder.experiments.stress.comparison import Comparison, LearnerUnderTest, tasks_of
 from classorder.experiments.stress.procedure import Budget, Procedure
-from classorder.experiments.stress.rounds import Seeds
+from classorder.experiments.stress.rounds import Comparison, LearnerUnderTest, Seeds, tasks_of
 from classorder.experiments.stress.stress_record import StressRecord
 from classorder.learners.learner import Identity, Learner
 from classorder.learners.outcome import Outcome
