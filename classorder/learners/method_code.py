@@ -18,7 +18,7 @@ from .local_modules import (
     with_imports,
 )
 from .reads import Reads
-from .recording import Recording
+from .recording import Recording, forget_modules
 
 IN_MEMORY = "the class in memory"
 # The files and variables that a class's module read as we imported it, once for all its runs.
@@ -43,10 +43,7 @@ def current_method(method: str | type[Method]) -> type[Method]:
         for n in files
         if was_edited(n, files[n]) or (n not in known and not matches_file(n, files))
     ]:
-        for name in files:
-            module = sys.modules.pop(name, None)
-            if cached := getattr(getattr(module, "__spec__", None), "cached", None):
-                Path(cached).unlink(missing_ok=True)
+        forget_modules(files)
         kind = _imported(method)
     return kind
 

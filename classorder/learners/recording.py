@@ -101,10 +101,8 @@ class Recording:
 
         Python imports a module once, so one that a run imported counts for every later run.
         """
-        for name, (file, state, _) in list(_imported.items()):
-            if file_state(file) != state or name not in sys.modules:  # so it is imported anew
-                del _imported[name]
-                sys.modules.pop(name, None)
+        if is_a_run:
+            forget_modules([], only_of_runs=True)
         own, before, given = _own_recorder(), set(sys.modules), given_environment()
         own.follow(str(self.log))
         try:
@@ -218,6 +216,22 @@ class Recording:
         for (kind, name), state in sorted(states.items()):
             stored[kind][name if kind == "variable" else os.path.relpath(name, self.base)] = state
         return Reads(base=str(self.base), code=list(self.code), states=stored)
+
+
+def forget_modules(names: Iterable[str], *, only_of_runs: bool = False) -> None:
+    """So that they are imported anew: these, and the recorded ones that have been edited."""
+    edited = [
+        name
+        for name, (file, state, by_a_run) in _imported.items()
+        if (by_a_run or not only_of_runs) and (name not in sys.modules or file_state(file) != state)
+    ]
+    for name in [*names, *edited]:
+        _imported.pop(name, None)
+        # Python trusts a .pyc file after an edit that keeps the source's size, in the same second.
+        if cached := getattr(
+            getattr(sys.modules.pop(name, None), "__spec__", None), "cached", None
+        ):
+            Path(cached).unlink(missing_ok=True)
 
 
 class _Written:
