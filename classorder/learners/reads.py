@@ -5,7 +5,6 @@ recording.py finds it out, and keeps it as reads.json.
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal, Self
 
@@ -172,6 +171,8 @@ def _folder_of(kind: Kind, name: str) -> str:
 def _statuses(paths: Iterable[str]) -> list[os.stat_result]:
     statuses = []
     for path in paths:
-        with suppress(OSError):  # such as a broken link
+        try:
             statuses.append(os.stat(path))
+        except OSError:  # such as a broken link
+            continue
     return statuses

@@ -66,6 +66,8 @@ class Recorder:
     def __init__(self) -> None:
         self.log = ""  # nothing is recorded without one
         self.only_users = False  # inside classorder's own process: only what the user's code does
+        # Folders as the program spells them, with the endings that are logged in bulk there.
+        self._known_folders: dict[str, tuple[str, ...]] = {}
         self._handlers: dict[str, Callable[..., None]] = {
             "open": self._opened,
             "import": self._imported,
@@ -81,9 +83,15 @@ class Recorder:
         }
 
     def install(self) -> None:
-        handlers, get = self._handlers, type(os.environ).__getitem__
+        handlers, get, known = self._handlers, type(os.environ).__getitem__, self._known_folders
 
         def hook(event: str, arguments: tuple[Any, ...]) -> None:
+            if event == "open" and known:  # the usual case, a data set's next image, calls nothing
+                name = arguments[0]
+                if name.__class__ is str and not arguments[2] & _WRITING:
+                    endings = known.get(name[: name.rfind(os.sep) + 1], ())
+                    if name.endswith(endings):
+                        return
             if event in handlers and self.log:
                 handlers[event](*arguments)
 
@@ -106,7 +114,7 @@ class Recorder:
         self.log, self._started = "", 0
         self._seen: set[tuple[str, str]] = set()
         self._counts: Counter[tuple[str, str]] = Counter()
-        self._known_folders: set[tuple[str, str]] = set()  # as the program spells them
+        self._known_folders.clear()
         self._hashing: set[str] = set()
         if not os.path.exists(log):
             return
@@ -132,10 +140,6 @@ class Recorder:
             name = self.log if isinstance(name, int) else os.fsdecode(name)
         if name == self.log:
             return
-        # The usual case, a data set's next image, is dealt with before anything slow.
-        folder, _, file = name.rpartition(os.sep)
-        if not flags & _WRITING and (folder, _ending(file)) in self._known_folders:
-            return
         if name.endswith(".pyc") and "__pycache__" in name and not self.only_users:
             source = name.partition("__pycache__")[0]
             if _caller().f_code.co_name == "get_data" and not is_installed(source):
@@ -144,7 +148,8 @@ class Recorder:
         if flags & _WRITING:
             self._wrote(name)
         elif name not in self._hashing and self._read(name):
-            self._known_folders.add((folder, _ending(file)))
+            folder = name[: name.rfind(os.sep) + 1]
+            self._known_folders[folder] = (*self._known_folders.get(folder, ()), _ending(name))
 
     def _read(self, name: str) -> bool:
         """True if this file stands for all like it in its folder."""
