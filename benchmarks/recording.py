@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -50,16 +51,19 @@ def measure(count, side, rounds):
         write_images(project / "images", count, side)
         (project / "train.py").write_text(SCRIPT)
         (project / "run").mkdir()
-        turns = [[seconds(project, recorded) for recorded in (False, True)] for _ in range(rounds)]
+        # Side by side, since a shared machine's speed drifts by more than is being measured.
+        with ThreadPoolExecutor(2) as pool:
+            turns = [list(pool.map(seconds, [project] * 2, [False, True])) for _ in range(rounds)]
     plain, recorded = map(median, zip(*turns, strict=True))
-    added = 100 * (recorded / plain - 1)
-    return {"pixels": side, "plain, s": plain, "recorded, s": recorded, "added, %": added}
+    added = [100 * (second / first - 1) for first, second in turns]
+    row = {"pixels": side, "plain, s": plain, "recorded, s": recorded, "added, %": median(added)}
+    return row | {"least": min(added), "most": max(added)}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=int, default=100_000)
     parser.add_argument("--sides", type=int, nargs="+", default=[32, 224])
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     given = parser.parse_args()
     print_markdown([measure(given.images, side, given.rounds) for side in given.sides])
