@@ -94,6 +94,8 @@ bench: .venv-peers/.installed
 	$(BIN)/python benchmarks/search.py --data "$(REFERENCE)"
 	$(BIN)/python benchmarks/constraints.py
 	$(BIN)/python benchmarks/report.py
+	$(BIN)/python benchmarks/jobs.py
+	$(BIN)/python benchmarks/recording.py
 	$(BIN)/python benchmarks/stress.py speed --root "$(DATA)"
 	for part in orders large extraction; do \
 		OMP_NUM_THREADS=1 $(BIN)/python benchmarks/frozen.py $$part --root "$(DATA)" || exit; done

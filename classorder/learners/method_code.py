@@ -36,8 +36,8 @@ def current_method(method: str | type[Method]) -> type[Method]:
     named = [method.rpartition(":")[0].removesuffix(".py")]
     files = with_imports([*named, *(base.__module__ for base in _own_ancestors(kind))])
     files.pop("__main__", None)
-    # Python trusts a .pyc file after an edit that keeps the source's size, in the same second.
     reads = read_on_import[kind]
+    # A first import may have taken stale bytecode, which `matches_file` tells.
     if reads.changes(Path(reads.base), {}) or [
         n
         for n in files
