@@ -17,6 +17,7 @@ from classorder import Order, export_order, make_order
 pytestmark = pytest.mark.frameworks
 
 HERE = Path(__file__).parent
+STAND_INS = {"PYTHONPATH": str(HERE / "stand_ins")}
 SEED = 7
 
 
@@ -51,7 +52,7 @@ def check(python):
         done = subprocess.run(
             [python, "-B", HERE / "watched.py", *arguments],
             cwd=folder,
-            env=os.environ | {"PYTHONPATH": str(HERE / f"for_{folder.name}")} | env,
+            env=os.environ | (STAND_INS if folder.name in ("pilot", "mammoth") else {}) | env,
             capture_output=True,
             text=True,
         )
