@@ -104,10 +104,10 @@ def test_a_module_counts_wherever_it_lies_however_quick_the_edit(script, tmp_pat
 
 
 def test_a_module_that_is_run_with_dash_m_counts(script):
-    write("a.yaml", "lr: 1")
+    write("configs/a.yaml", "lr: 1")
     start = {"start": (sys.executable, "-m", "pkg.train"), "file": "pkg/train.py"}
-    assert script("value = 61.4", "--config", "a.yaml", **start)() == 61.4
-    assert script("value = 21.4", "--config", "a.yaml", **start)() == 21.4
+    assert script("value = 61.4", "--config", "configs/a.yaml", **start)() == 61.4
+    assert script("value = 21.4", "--config", "configs/a.yaml", **start)() == 21.4
 
 
 def test_many_data_files_count_when_replaced_added_or_given_another_class(script):
