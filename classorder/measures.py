@@ -1,22 +1,26 @@
 """The measures of a run, in percent or points: each with its name, its sign and its formula."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import unknown
+from .errors import InputError, unknown
+
+# Row t has a(t, j) for j up to t: the accuracy on phase j's classes after phase t.
+Matrix = Sequence[Sequence[float]]
 
 
 @dataclass(frozen=True, eq=False)
 class Measure:
-    """A weighted mean over the phases: of the accuracy after each, or of what each will lose."""
+    """An accuracy, or a change in the accuracy on each phase's classes."""
 
     name: str
     phases: slice  # those that count, equally
     is_accuracy: bool = True
+    sign: int = 1  # of a change for the better
 
     @property
     def words(self) -> str:
@@ -26,11 +30,6 @@ class Measure:
     def other(self) -> "Measure":
         """The accuracy that is shown beside it."""
         return AVERAGE if self is FINAL else FINAL
-
-    @property
-    def sign(self) -> int:
-        """Of a change for the better."""
-        return 1 if self.is_accuracy else -1
 
     def weights(self, phases: int) -> NDArray[np.float64]:
         counted = np.zeros(phases)
@@ -48,22 +47,40 @@ class Measure:
 
 FINAL = Measure("final_accuracy", slice(-1, None))
 AVERAGE = Measure("average_accuracy", slice(None))
-FORGETTING = Measure("forgetting", slice(-1), is_accuracy=False)
-MEASURES = {measure.name: measure for measure in (FINAL, AVERAGE, FORGETTING)}
+FORGETTING = Measure("forgetting", slice(-1), is_accuracy=False, sign=-1)
+BACKWARD_TRANSFER = Measure("backward_transfer", slice(-1), is_accuracy=False)
+WORST_CLASS = Measure("worst_class_accuracy", slice(-1, None))
+MODELLED = {one.name: one for one in (FINAL, AVERAGE, FORGETTING)}  # by the surrogates
+MEASURES = MODELLED | {one.name: one for one in (BACKWARD_TRANSFER, WORST_CLASS)}
 
 
-def find_measure(name: str) -> Measure:
+def find_measure(name: str, among: Mapping[str, Measure] = MODELLED) -> Measure:
     if name not in MEASURES:
-        raise unknown("measure", name, MEASURES)
-    return MEASURES[name]
+        raise unknown("measure", name, among)
+    if name not in among:
+        raise InputError(
+            f"--measure: {name} can be reported, but not searched for or predicted. Choose from "
+            f"{', '.join(among)}; 'classorder report --measure {name}' then shows it for the runs."
+        )
+    return among[name]
 
 
-def forgetting(phase_accuracies: Sequence[Sequence[float]]) -> float | None:
+def forgetting(matrix: Matrix) -> float | None:
     """Mean over j < T of max over j <= t < T of a(t, j), minus a(T, j) (Chaudhry et al.).
 
-    a(t, j) is the accuracy on phase j's classes after phase t. The result can be negative, and
-    a single phase has none.
+    The result can be negative, and a single phase has none.
     """
-    *earlier, last = phase_accuracies
+    *earlier, last = matrix
     drops = [max(row[j] for row in earlier[j:]) - last[j] for j in range(len(earlier))]
     return fmean(drops) if drops else None
+
+
+def backward_transfer(matrix: Matrix) -> float | None:
+    """Mean over j < T of a(T, j) - a(j, j) (Lopez-Paz and Ranzato). A single phase has none."""
+    *earlier, last = matrix
+    return fmean(last[j] - row[j] for j, row in enumerate(earlier)) if earlier else None
+
+
+def curve_of(matrix: Matrix, sizes: Sequence[float] | None = None) -> tuple[float, ...]:
+    """The accuracy after each phase. The phases weigh by their `sizes`, or else equally."""
+    return tuple(fmean(row[:t], sizes and sizes[:t]) for t, row in enumerate(matrix, 1))

@@ -27,7 +27,11 @@ def report(
         str | None, Option(metavar="LABEL", help="Compare every other order with this one.")
     ] = None,
     measure: Annotated[
-        str | None, Option(help="final_accuracy, average_accuracy or forgetting.")
+        str | None,
+        Option(
+            help="final_accuracy, average_accuracy, forgetting, backward_transfer or "
+            "worst_class_accuracy."
+        ),
     ] = None,
     paper: Annotated[
         Path | None,

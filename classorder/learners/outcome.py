@@ -1,5 +1,6 @@
 """What a run gives, whatever kind of learner made it. Every accuracy is in percent."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -7,8 +8,9 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
+from .. import measures
 from ..cil.result import RunResult
 from ..datasets.dataset import Duplicates
 from ..errors import InputError, validated
@@ -29,9 +31,37 @@ class Outcome(BaseModel):
     # After the last phase: true class -> predicted class -> amount. A row may be in any unit,
     # such as images or percent, and leaves its zeros out.
     confusion: dict[str, dict[str, float]] | None = None
-    forgetting: float | None = None  # needs `per_class` and two phases
+    # Row t: the accuracy on each phase so far, after phase t. It is left out of a dump, because a
+    # stress test's stored steps are known by the dumps of their runs.
+    matrix: tuple[tuple[float, ...], ...] | None = Field(None, exclude=True)
+    forgetting: float | None = None  # by default from `matrix`, and that from `per_class`
     seconds: float | None = None
     duplicates: Duplicates | None = None  # in its data set, where we read that
+
+    def model_post_init(self, _: object) -> None:
+        if self.matrix is None and self.per_class:
+            object.__setattr__(self, "matrix", self._matrix_of_classes(self.per_class))
+        if self.forgetting is None and self.matrix:
+            object.__setattr__(self, "forgetting", measures.forgetting(self.matrix))
+
+    def _matrix_of_classes(self, rows: tuple[dict[str, float], ...]) -> measures.Matrix:
+        """A phase's classes weigh equally, unless a stored `forgetting` weighed their images."""
+
+        def weighed(images: dict[str, float]) -> measures.Matrix:
+            return tuple(
+                tuple(
+                    fmean([row[name] for name in phase], [images.get(name, 1) for name in phase])
+                    for phase in self.phases[:number]
+                )
+                for number, row in enumerate(rows, 1)
+            )
+
+        equal, stored = weighed({}), self.forgetting
+        if stored is None or math.isclose(stored, measures.forgetting(equal) or 0, abs_tol=1e-9):
+            return equal
+        return weighed(
+            {name: sum(row.values()) or 1 for name, row in (self.confusion or {}).items()}
+        )
 
     @property
     def final_accuracy(self) -> float:
@@ -41,6 +71,14 @@ class Outcome(BaseModel):
     def average_accuracy(self) -> float:
         return fmean(self.accuracy)
 
+    @property
+    def backward_transfer(self) -> float | None:
+        return measures.backward_transfer(self.matrix) if self.matrix else None
+
+    @property
+    def worst_class_accuracy(self) -> float | None:
+        return min(self.per_class[-1].values()) if self.per_class else None
+
     @classmethod
     def of(cls, result: RunResult) -> Self:
         return cls.model_validate(
@@ -49,6 +87,7 @@ class Outcome(BaseModel):
                 "accuracy": [phase.accuracy for phase in result.phases],
                 "per_class": [phase.per_class for phase in result.phases],
                 "confusion": result.confusion,
+                "matrix": [phase.phase_accuracies for phase in result.phases],
                 "forgetting": result.forgetting,
                 "seconds": sum(phase.seconds for phase in result.phases),
                 "duplicates": result.duplicates,
@@ -56,7 +95,8 @@ class Outcome(BaseModel):
         )
 
     def save(self, folder: Path) -> None:
-        write_json(folder / "result.json", header("outcome") | self.model_dump(mode="json"))
+        content = self.model_dump(mode="json") | {"matrix": self.matrix}
+        write_json(folder / "result.json", header("outcome") | content)
 
     @classmethod
     def load(cls, folder: Path) -> Self:

@@ -20,7 +20,6 @@ from ..datasets.dataset import Dataset, DatasetRef, Split, SplitName, require_ne
 from ..datasets.load import load_dataset
 from ..errors import InputError, some
 from ..hashing import digest
-from ..measures import forgetting
 from ..orders.order import Order, as_spelled
 from .learner import Identity, Learner, Trial
 from .live_code import Snapshot, live_digest
@@ -178,7 +177,7 @@ class Estimator(_Python):
             accuracy=tuple(test["accuracy"] for test in tests),
             per_class=tuple(test["per_class"] for test in tests),
             confusion=guesses.confusion(Order(phases).classes),
-            forgetting=forgetting([test["phase_accuracies"] for test in tests]),
+            matrix=tuple(test["phase_accuracies"] for test in tests),
             duplicates=data.duplicates,
         )
 

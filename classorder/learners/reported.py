@@ -12,7 +12,6 @@ from pydantic import BaseModel, ConfigDict, Field
 from ..datasets.names import match_names
 from ..errors import InputError, some, validated
 from ..files import read_json
-from ..measures import forgetting
 from ..orders.objectives import Floats
 from ..orders.order import Order
 from .outcome import Outcome
@@ -27,6 +26,7 @@ class _Reported(BaseModel):
     model_config = ConfigDict(strict=True, allow_inf_nan=False)
 
     accuracy: list[Percent]
+    accuracy_matrix: list[list[Annotated[float, Field(allow_inf_nan=True)] | None]] | None = None
     per_class: list[dict[str, Percent]] | None = None
     confusion: dict[str, dict[str, Annotated[float, Field(ge=0)]]] | None = None
 
@@ -44,7 +44,7 @@ def checked_outcome(source: object, content: Mapping[str, object], order: Order)
     reported = validated(source, _Reported, content)
     _check_length(source, "accuracy", reported.accuracy, order)
 
-    per_class = confusion = forgotten = None
+    per_class = confusion = matrix = None
     if reported.per_class is not None:
         _check_length(source, "per_class", reported.per_class, order)
         per_class = [
@@ -53,12 +53,9 @@ def checked_outcome(source: object, content: Mapping[str, object], order: Order)
                 zip(reported.per_class, accumulate(order.sizes), reported.accuracy, strict=True), 1
             )
         ]
-        forgotten = forgetting(
-            [
-                [fmean(row[name] for name in phase) for phase in order.phases[:number]]
-                for number, row in enumerate(per_class, 1)
-            ]
-        )
+    if reported.accuracy_matrix is not None:
+        _check_length(source, "accuracy_matrix", reported.accuracy_matrix, order)
+        matrix = _matrix(source, reported.accuracy_matrix, reported.accuracy)
     if reported.confusion:
         rows = reported.confusion
         used = list({*rows, *(name for row in rows.values() for name in row)})
@@ -74,7 +71,7 @@ def checked_outcome(source: object, content: Mapping[str, object], order: Order)
         accuracy=tuple(min(value, 100) for value in reported.accuracy),
         per_class=None if per_class is None else tuple(per_class),
         confusion=confusion,
-        forgetting=forgotten,
+        matrix=matrix,
     )
     _check_percent(source, outcome, order)
     _check_agreement(source, outcome, order)
@@ -159,6 +156,33 @@ def _check_length(source: object, key: str, entries: Sequence[object], order: Or
             f"{source}: {key} has {len(entries)} entries, and the order has {len(order.phases)} "
             "phases. Give one for each phase."
         )
+
+
+def _matrix(
+    source: object, given: list[list[float | None]], accuracy: list[float]
+) -> tuple[tuple[float, ...], ...]:
+    rows = []
+    for t, (cells, stated) in enumerate(zip(given, accuracy, strict=True), 1):
+        row = np.array(cells, float)
+        seen, later = row[:t], row[t:]
+        if len(seen) < t or not ((seen >= 0) & (seen <= 100.001)).all() or (later > 0).any():
+            raise InputError(
+                f"{source}: row {t} of accuracy_matrix must have the percentages, after phase {t}, "
+                "on each phase so far, and no others. If it has a row for each task, transpose it."
+            )
+        if not seen.min() - ROUNDING <= stated <= seen.max() + ROUNDING:
+            raise InputError(
+                f"{source}: row {t} of accuracy_matrix runs from {seen.min():g} to {seen.max():g}, "
+                f"so accuracy cannot be {stated:g}. Write both in percent."
+            )
+        rows.append(tuple(seen.clip(max=100).tolist()))
+    is_newest = np.allclose(accuracy, [row[-1] for row in rows], atol=0.01)
+    if is_newest and abs(accuracy[-1] - fmean(rows[-1])) > 10 * ROUNDING:
+        raise InputError(
+            f"{source}: accuracy is the diagonal of accuracy_matrix. Report the accuracy on all "
+            "classes seen so far, not only on the newest."
+        )
+    return tuple(rows)
 
 
 def _by_class(

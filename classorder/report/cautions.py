@@ -172,7 +172,7 @@ def _coverage(results: ResultSet) -> str:
         f"{counted(runs['order_id'].nunique(), 'distinct order')} and up to "
         f"{counted(runs.groupby(['method', 'order_id']).size().max(), 'seed')} an order."
     )
-    if not results.measure.is_accuracy:
+    if results.measure.sign < 0:
         sentence += " A positive gain is less forgetting."
     if missing:
         sentence += f" Left out, with no result: {counted(missing, 'run')}."

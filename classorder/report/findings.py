@@ -126,7 +126,7 @@ def _order_effect(analysis: Analysis) -> Iterator[str]:
 def _even_against_group(analysis: Analysis) -> Iterator[str]:
     above = "Even orders beat group orders for {}."
     below = "Group orders beat even orders; even minus group is below zero for {}."
-    if not analysis.measure.is_accuracy:
+    if analysis.measure.sign < 0:
         above = "Even orders lead to more forgetting than group orders for {}."
         below = "Even orders lead to less forgetting than group orders for {}."
     levels = analysis.levels
@@ -169,7 +169,7 @@ def _swaps(analysis: Analysis) -> Iterator[str]:
 def _scores(analysis: Analysis) -> Iterator[str]:
     links = {f"{method} on {score}": own for (method, score), own in analysis.correlations.items()}
     overall = {name: own[ALL] for name, own in links.items()}
-    more = "a higher accuracy" if analysis.measure.is_accuracy else "more forgetting"
+    more = "a higher accuracy" if analysis.measure.is_accuracy else f"more {analysis.measure.words}"
     yield from _by_verdict(
         {name: link for name, link in overall.items() if link.sign},
         above=f"A higher score goes with {more} (rank correlation) for {{}}.",

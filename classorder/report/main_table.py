@@ -28,7 +28,10 @@ def main_table(analyses: Sequence[Analysis]) -> Table:
     baselines = [b for b in analyses[0].baselines if any(b in own.levels for own in analyses)]
     stressed = [found for own in analyses for found in own.confirmed.values()]
     extreme = "Extreme" if len(judged) > 1 else "Lowest" if judged[0].sign > 0 else "Highest"
-    columns = ["Method", *(name.removesuffix("_accuracy").capitalize() for name in measures)]
+    columns = [
+        "Method",
+        *(name.removesuffix("_accuracy").replace("_", " ").capitalize() for name in measures),
+    ]
     columns += [f"{extreme} seen", *(f"Gain over {baseline}" for baseline in baselines)]
     if stressed:
         gains = all(found.baseline for found in stressed)

@@ -62,8 +62,9 @@ def write_report(
         sources: one or more folders, or files with a row for each run.
         baseline: the method, or methods, over which every other one's gain is reported.
         baseline_order: the label of the order with which every other one is compared.
-        measure: "final_accuracy", "average_accuracy" or "forgetting". By default a stress test's
-            own, or that of the study's published figures, or else the first that is filled in.
+        measure: "final_accuracy", "average_accuracy", "forgetting", "backward_transfer" or
+            "worst_class_accuracy". By default a stress test's own, or that of the study's
+            published figures, or else the first that is filled in.
         out: an .html, .md or .tex file. Only the first has figures.
         paper: a folder for table.tex, figure.pdf, paragraph.tex and orders.tex.
 

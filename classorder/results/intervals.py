@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from ..learners.outcome import UNSEEN, Predictions
-from ..measures import MEASURES
+from ..measures import FORGETTING, MEASURES, WORST_CLASS
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -161,6 +161,8 @@ def difference_interval(first: Sample, second: Sample, level: float, more: float
 
 def image_shares(predictions: Predictions, measure: str) -> Shares:
     """In points. Runs that have other numbers of a class's images get other keys for it."""
+    if measure == WORST_CLASS.name:  # it is no sum over images
+        return {}
     right, seen = predictions.predicted == predictions.labels, predictions.predicted != UNSEEN
     if MEASURES[measure].is_accuracy:
         each = 100 * right / seen.sum(axis=1, keepdims=True)
@@ -170,8 +172,9 @@ def image_shares(predictions: Predictions, measure: str) -> Shares:
         for phase in range(earlier):
             own = arrival == phase
             peak = phase + right[phase:-1, own].sum(axis=1).argmax()
-            lost = right[peak, own].astype(float) - right[-1, own]
-            shares[own] = 100 * lost / own.sum() / earlier
+            start = peak if measure == FORGETTING.name else phase
+            change = right[-1, own].astype(float) - right[start, own]
+            shares[own] = 100 * MEASURES[measure].sign * change / own.sum() / earlier
     return {
         (predictions.classes[label], count): shares[predictions.labels == label]
         for label, count in zip(*np.unique(predictions.labels, return_counts=True), strict=True)

@@ -50,7 +50,7 @@ def plans(workspace):
         names = {"protocol": "2x3", "order": label, "order_id": order.id}
         record.orders.append(OrderEntry(**names, family=label, file=f"{label}.json"))
         record.runs.append(RunEntry(**names, method="ncm", seed=0, folder=label))
-        measures = ("final_accuracy", "average_accuracy", "forgetting")
+        measures = ("final_accuracy", "average_accuracy", "forgetting", "backward_transfer")
         numbers = {name: getattr(outcome, name) for name in measures}
         rows.append({"dataset": "toy", "method": "ncm", "seed": 0, **names, **numbers})
     record.save(folder)
@@ -63,7 +63,9 @@ def difference(classorder, source, *options):
     return json.loads(classorder(*arguments).stdout)["numbers"][0]["orders"][0]
 
 
-@pytest.mark.parametrize("measure", ["final_accuracy", "average_accuracy", "forgetting"])
+@pytest.mark.parametrize(
+    "measure", ["final_accuracy", "average_accuracy", "forgetting", "backward_transfer"]
+)
 def test_the_images_shares_add_up_to_the_measure(measure):
     outcome, predictions = nearest_mean_run(PLANS["ours"])
     shares = image_shares(predictions, measure)

@@ -15,7 +15,7 @@ from ...learners import legacy
 from ...learners.claim import is_finished, stored_error
 from ...learners.outcome import Outcome
 from ...learners.reads import Input, disagreement
-from ...measures import FINAL, MEASURES, find_measure
+from ...measures import FINAL, MEASURES, MODELLED, WORST_CLASS, find_measure
 from ...orders.families import DRAWN, Role, role_named, role_of
 from ...orders.order import Order
 from ...progress import log
@@ -43,6 +43,7 @@ def gather(sources: Sequence[Path], measure: str | None = None) -> list[ResultSe
         if record is not None:
             studies.append((path.parent, record))
             if is_ours:
+                _add_measures(frames[-1], path.parent, record)
                 _catch_up(frames[-1], path.parent, record)
     _check_labels_agree(studies)
     gathered = []
@@ -63,6 +64,17 @@ def gather(sources: Sequence[Path], measure: str | None = None) -> list[ResultSe
         _check_outdated_stand_apart(results)
         gathered.append(results)
     return gathered
+
+
+def _add_measures(rows: pd.DataFrame, folder: Path, record: Record) -> None:
+    """Fill in the measures for which an earlier release's results.csv has no column."""
+    lacking = rows[rows[FINAL.name].notna() & rows[WORST_CLASS.name].isna()]
+    folders = {run.names: folder / run.folder for run in record.runs}
+    for row, *names in lacking[["protocol", "method", "order", "seed"]].itertuples():
+        if (path := folders.get(tuple(names))) and is_finished(path):
+            outcome = Outcome.load(path)
+            for name in MEASURES.keys() - MODELLED:
+                rows.loc[row, name] = np.array(getattr(outcome, name), float)
 
 
 def _catch_up(rows: pd.DataFrame, folder: Path, record: Record) -> None:
@@ -89,7 +101,7 @@ def _measure(asked: str | None, rows: pd.DataFrame, records: Sequence[Record]) -
         wanted = [found.measure for record in records for found in record.confirmed or []]
         wanted += [record.published.measure for record in records if record.published]
         return next(iter([column for column in wanted if column in filled] + filled), FINAL.name)
-    find_measure(asked)
+    find_measure(asked, MEASURES)
     if filled and asked not in filled:
         raise InputError(f"--measure: no row gives {asked}. Fill it in, or use {filled[0]}.")
     return asked

@@ -10,14 +10,14 @@ import pandas as pd
 
 from ...datasets.names import clean
 from ...errors import InputError, some
-from ...measures import FORGETTING, MEASURES
+from ...measures import AVERAGE, FINAL, MEASURES
 from ...progress import log
 from ...tables import TableRow, parse_numbers, read_rows, write_rows
 from . import curves
 
 SETTING = ["dataset", "protocol"]
 NAMES = [*SETTING, "method", "family", "order", "order_id", "seed"]
-ACCURACIES = [name for name, measure in MEASURES.items() if measure.is_accuracy]
+ACCURACIES = [FINAL.name, AVERAGE.name]
 PLAN_COLUMNS = ["task", "order_file"]
 SCORE = "score:"
 _BLANK = {"-", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none"}
@@ -121,7 +121,7 @@ def _columns(head: TableRow, path: Path) -> tuple[dict[str, int], dict[str, int]
             raise InputError(
                 f"{path}: has a column {title!r}. Rename it {meant[0]!r}, or remove it."
             )
-    measured = curve or FORGETTING.name in places
+    measured = curve or places.keys() & MEASURES
     for needed in (["method"], ["order", "order_id"], [] if measured else ACCURACIES):
         if needed and not any(column in places for column in needed):
             raise InputError(
@@ -187,7 +187,9 @@ def _numbers(
         lowest = MEASURES[column].bounds()[0] if column in MEASURES else 0
         if percent and (value < lowest or value > 100):
             raise InputError(f"{where(index)}: {cell} is not a percentage from {lowest} to 100.")
-        if percent and not lowest and 0 < value <= 1 and not (known_percent or cell.endswith("%")):
+        # Forgetting and the worst class's accuracy are often that low.
+        is_mean = column in ACCURACIES or (percent and column not in MEASURES)
+        if is_mean and 0 < value <= 1 and not (known_percent or cell.endswith("%")):
             raise InputError(
                 f"{where(index)}: {cell} looks like a fraction, and results are in percent. "
                 f"Write {100 * value:g}; or, if it is {value:g} percent, write {value:g}%."
