@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 from typing import TypeVar
 
 from ..errors import InputError
@@ -83,3 +83,11 @@ def describe_sizes(sizes: Sequence[int]) -> str:
     if len(sizes) == 1:
         return f"1 phase of {sizes[0]}"
     return f"{len(sizes)} phases of {sizes[0] if len(set(sizes)) == 1 else sizes_text(sizes)}"
+
+
+def protocol_label(sizes: Sequence[int]) -> str:
+    """Classes a phase times phases, as He et al. write it: 20x5, or 50+10x5 with a base phase."""
+    runs = [(size, len(list(same))) for size, same in groupby(sizes)]
+    return "+".join(
+        f"{size}x{count}" if count > 1 or len(runs) == 1 else str(size) for size, count in runs
+    )

@@ -15,6 +15,7 @@ from ..orders.families import DRAWN, Role
 from ..orders.order import Order
 from .intervals import Ints
 from .over_orders import Runs
+from .reading.logged import Logs
 from .reading.results_file import score_columns
 from .record import Published
 from .verdict import Confirmed
@@ -45,6 +46,8 @@ class ResultSet:
     errors: dict[RunKey, str] = field(default_factory=dict)
     outdated: dict[RunKey, str] = field(default_factory=dict)
     kept: dict[RunKey, str] = field(default_factory=dict)
+    classifiers: dict[str, str] = field(default_factory=dict)  # "CNN" or "NME", by method
+    logs: Logs = field(default_factory=lambda: Logs([], []))  # the rows that are from logs
 
     @property
     def title(self) -> str:

@@ -13,10 +13,12 @@ from ...datasets.dataset import DatasetRef
 from ...datasets.names import match_names
 from ...errors import InputError, invalid, some, unknown
 from ...files import PathLike, check_header
+from ...logs.search import is_log
 from ...progress import log
 from ..phases import PhaseOptions, cut, describe_sizes
 from .forms import as_rows, picked, read_listing, split_pick
 from .lists import HEADINGS, UNSURE, Listing, whole_number
+from .logs import logged_listing
 
 ENTRIES = ("names", "ids", "positions")
 
@@ -48,7 +50,10 @@ def parse_order(
     if entries is not None and entries not in ENTRIES:
         raise unknown("--entries", entries, ENTRIES)
     file, key, number = split_pick(path)
-    listing = read_listing(file, key)
+    if is_log(file):
+        listing, number = logged_listing(file, number), None
+    else:
+        listing = read_listing(file, key)
     check_header(path, listing.keys, "order")
     keys = _stored_keys(path, listing)
     source = dataset or keys.dataset or matrix_dataset

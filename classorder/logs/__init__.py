@@ -1,0 +1,1 @@
+"""What other frameworks write about their own runs. It is parsed, and never executed."""
