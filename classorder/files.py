@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from .errors import DiskFullError, HeldError, InputError, Model, validated
 from .limits import MAX_ARRAY_BYTES, MAX_NESTING, MAX_TEXT_BYTES, MAX_TOML_BYTES
-from .progress import log, warn_once
+from .progress import log
 from .version import __version__
 
 PathLike = str | os.PathLike[str]
@@ -29,7 +29,6 @@ Wait = Literal["yes", "if dead", "no"]
 
 LEASE_SECONDS = 120  # NFS may hide another host's renewal for a minute
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that fits is taken
 _KEY_PART = r"""\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
 _LONG_KEY = re.compile(f"(?:{_KEY_PART}){{{MAX_NESTING}}}")
 
@@ -208,21 +207,15 @@ def existing_file(path: PathLike, max_bytes: int | None = None) -> Path:
 
 
 def read_text(path: PathLike, max_bytes: int = MAX_TEXT_BYTES) -> str:
-    """Text in UTF-8, UTF-16 or Windows-1252, with \\n for every kind of line end."""
-    from charset_normalizer import from_bytes  # slow to import
-
+    """UTF-8 text, with \\n for every kind of line end."""
     try:
-        data = existing_file(path, max_bytes).read_bytes()
+        return existing_file(path, max_bytes).read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}).") from error
-    # Its own ranking, by how natural the text looks, takes some valid UTF-8 for Windows-1252.
-    fits = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    match = min(fits, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
-    if match is None or "\0" in (text := str(match)):
-        raise InputError(f"{path}: is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    if match.encoding == "cp1252":
-        warn_once(f"{path}: read as Windows-1252. If names look wrong, save it as UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeError as error:
+        raise InputError(
+            f"{path}: is not UTF-8 text. Save it as UTF-8 (in Excel, as 'CSV UTF-8' or .xlsx)."
+        ) from error
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:

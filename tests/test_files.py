@@ -7,28 +7,17 @@ import sys
 import tracemalloc
 
 import pytest
-from hypothesis import example, given
-from hypothesis import strategies as st
 
 from classorder import InputError
 from classorder.errors import DiskFullError
 from classorder.files import check_outputs, locked, read_text, read_toml, set_aside, written_whole
 
 
-@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r\ufeff")))
-@example("a,chêne,\u200b\n")
-def test_unicode_text_is_never_taken_for_another_encoding(tmp_path_factory, text):
-    path = tmp_path_factory.getbasetemp() / "text"
-    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
-        path.write_bytes(text.encode(encoding))
-        assert read_text(path) == text
-
-
-def test_windows_1252_is_read_and_announced(tmp_path, caplog):
-    (tmp_path / "t").write_bytes("chêne\r\n€5\r\n".encode("cp1252"))
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_text_is_utf_8_and_never_guessed_at(tmp_path, encoding):
+    (tmp_path / "t").write_bytes("chêne\r\n€5\r".encode("utf-8-sig"))
     assert read_text(tmp_path / "t") == "chêne\n€5\n"
-    assert "Windows-1252" in caplog.text
-    (tmp_path / "t").write_bytes("oak".encode("utf-16-le"))
+    (tmp_path / "t").write_bytes("chêne".encode(encoding))
     with pytest.raises(InputError, match="Save it as UTF-8"):
         read_text(tmp_path / "t")
 

@@ -188,7 +188,7 @@ def test_numbers_stay_in_the_names_of_numbered_folders(tmp_path, coded):
     coded.check(load_dataset(tmp_path / "a.txt", root), 2, 2)
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "xlsx"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "xlsx"])
 def test_a_class_table_as_excel_saves_it(tmp_path, encoding):
     rows = [["id", "name", "superclass"], [1, "chêne", "arbre"], [0, "blé, dur", "herbe"]]
     if encoding == "xlsx":
