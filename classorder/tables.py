@@ -21,6 +21,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 # A tie goes to the first: commas also turn up inside numbers and names.
 _SEPARATORS = "\t;,|"
 _FORMULA = re.compile(r"'*[=+\-@]")
+_REPR = re.compile(r"^(?:(?:np|numpy)\.\w+|tensor|array)\(([^,()]+)(?:, \w+=.*)?\)$")
 _GROUPED = r"[+-]?(?:[1-9]\d{{0,2}}(?:[{group} '\u2019\u00a0\u202f]\d{{3}})+|\d*)"
 _NUMBER = {
     mark: re.compile(_GROUPED.format(group=group) + rf"(?:[{mark}]\d*)?(?:[eE][+-]?\d+)?")
@@ -79,7 +80,7 @@ def parse_numbers(cells: Sequence[str], where: Callable[[int], str]) -> list[flo
     if not any("_" in cell for cell in cells):  # float() would take 1_0 for 10
         with suppress(ValueError):
             return [float(cell) if cell else math.nan for cell in cells]
-    cells = [cell.replace("\u2212", "-") for cell in cells]
+    cells = [_REPR.sub(r"\1", cell).replace("\u2212", "-") for cell in cells]
     readings = {mark: [_number(cell, mark) for cell in cells] for mark in _NUMBER}
     point, comma = readings["."], readings[","]
     for i, cell in enumerate(cells):

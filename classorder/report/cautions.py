@@ -29,6 +29,7 @@ def cautions(analysis: Analysis) -> Iterator[str]:
 
 
 def about_the_runs(results: ResultSet) -> Iterator[str]:
+    yield from results.runs["note"].dropna().unique()
     if found := [own.duplicates for own in results.outcomes.values() if own.duplicates]:
         copies, samples = max(found)  # learners that read images at other sizes may differ
         yield (

@@ -1,21 +1,28 @@
-"""Results that give the accuracy after each phase: a column, or a row, for each."""
+"""Results that give the accuracy after each phase, on each phase's classes, or both."""
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ...errors import InputError, some
+from ...measures import backward_transfer, curve_of, forgetting
 from ...progress import log
 from ..intervals import Floats
 
-Points = dict[int, float]  # the accuracy after each phase, by the number that the file gives it
+# By t: the accuracy after phase t. By (t, j): that on phase j's classes alone.
+Points = dict[Any, float]
 
-PHASE = "phase "  # and its number: our name for a phase's column
+PHASE = "phase "  # and its number: our name for a numbered column
+AXES = ("phase", "task")  # and for the columns that number the rows
+READINGS = ("curve", "final")
 ROUNDING = 1.0  # points by which a stated accuracy may be off its phases
-_WORD = r"(?:phase|task|step|session|stage|experience)"
+_TIME, _TASK = "phase|step|session|stage", "task|experience"
+_WORD = f"(?:{_TIME}|{_TASK})"
 _ACCURACY = r"(?:acc|accuracy|top_?1(?:_acc|_accuracy)?)"
 _COLUMN = re.compile(
     rf"(?:{_ACCURACY}_?)?(?:after_)?(?:(?:{_WORD}|t)_?)?(\d{{1,5}})(?:_{_ACCURACY})?"
@@ -23,13 +30,20 @@ _COLUMN = re.compile(
 
 
 def curve_column(title: str) -> str | None:
-    """Our name for a title such as task_3; or, in a file with a row a phase, for task or acc."""
-    if re.fullmatch(_WORD, title):
-        return "phase"
-    if re.fullmatch(_ACCURACY, title):
-        return "accuracy"
-    numbered = _COLUMN.fullmatch(title)
-    return f"{PHASE}{int(numbered[1])}" if numbered else None
+    """Our name for a title such as task_3; or, in a file with a row a phase, for step or acc."""
+    if numbered := _COLUMN.fullmatch(title):
+        return f"{PHASE}{int(numbered[1])}"
+    names = {"phase": f"{_TIME}|after(_{_WORD})?", "task": _TASK, "accuracy": _ACCURACY}
+    return next((name for name, pattern in names.items() if re.fullmatch(pattern, title)), None)
+
+
+def used_columns(names: Sequence[str]) -> list[str]:
+    """Those that make a curve or a matrix together."""
+    numbered = [name for name in names if name.startswith(PHASE)]
+    axes, values = [axis for axis in AXES if axis in names], ["accuracy"] * ("accuracy" in names)
+    if "phase" in axes and {f"{PHASE}0", f"{PHASE}2"} & set(names):  # and not only acc1 and acc5
+        return ["phase", *values, *numbered]
+    return axes + values if axes and values else numbered
 
 
 def phase_number(cell: str, source: str) -> int:
@@ -43,17 +57,40 @@ def phase_number(cell: str, source: str) -> int:
     return int(found[1])
 
 
-def from_one(points: list[Points]) -> list[Points]:
-    """Count a file's phases from 1, where it counts them from 0."""
-    if not any(0 in own for own in points):
+def from_one(numbers: list[int]) -> list[int]:
+    return [number + 1 for number in numbers] if 0 in numbers else numbers
+
+
+def as_read(
+    points: list[Points],
+    titles: Sequence[str],
+    final: Iterable[float],
+    pick: str | None,
+    path: Path,
+) -> list[Points]:
+    """One number for each task is a curve, or else the last row of a matrix."""
+    table = pd.DataFrame(points).dropna(axis=1, how="all")
+    if table.empty or any(isinstance(key, tuple) for key in points[0]):
         return points
-    return [{number + 1: value for number, value in own.items()} for own in points]
+    first, last, words = min(table.columns), max(table.columns), " ".join(titles).casefold()
+    falls = table[first].mean() >= table[last].mean()
+    is_timed = "after" in words or first > 1 or (re.search(_TIME, words) and falls)
+    if pick is None and not (is_timed or abs(table[last] - list(final)).max() <= 0.1):
+        raise InputError(
+            f"{path}: {some(titles, 3)} could be a curve (the accuracy on all classes so far, "
+            f"which ends at {table[last].mean():.2f} on average), or each task's accuracy at the "
+            f"end (which averages {table.mean().mean():.2f}). Give {path}#curve or {path}#final."
+        )
+    if pick == "final":
+        return [{(last, task): value for task, value in own.items()} for own in points]
+    log.info("%s: reading %s as the accuracy on all classes seen so far.", path, some(titles, 3))
+    return points
 
 
 def merged(rows: Iterable[tuple[Points, str]]) -> Points:
     """The points of one run's rows, each with its source."""
     points: Points = {}
-    sources: dict[int, str] = {}
+    sources: dict[object, str] = {}
     for own, source in rows:
         for number, value in own.items():
             if math.isnan(points.get(number, math.nan)):
@@ -67,6 +104,61 @@ def merged(rows: Iterable[tuple[Points, str]]) -> Points:
     return points
 
 
+def with_matrices(runs: pd.DataFrame) -> pd.DataFrame:
+    """Fill in what the matrices of one data set and protocol give, and leave only curves."""
+    known = [{k: v for k, v in own.items() if not math.isnan(v)} for own in runs["curve"]]
+    keys = {key for own in known for key in own}
+    count = max((max(key) if isinstance(key, tuple) else key for key in keys), default=0)
+    if 0 < len({key[1] for key in keys if isinstance(key, tuple)}) < count:
+        raise InputError(
+            f"{runs['source'].iloc[0]}: no run has the accuracy on all {count} tasks. Number them "
+            "from 0 or 1, and give runs with other phases another 'protocol'."
+        )
+    sizes, filled = _sizes(runs["protocol"].iloc[0], count), []
+    note = (
+        "Accuracies that come from each task's own weigh the "
+        + ("tasks by their classes" if sizes else "tasks equally, for want of a 'protocol'")
+        + ". Weighing images gives others where their shares of the test set differ from that."
+    )
+    for own, run in zip(known, runs.to_dict("records"), strict=True):
+        curve = {k: value for k, value in own.items() if not isinstance(k, tuple)}
+        found: dict[str, Any] = {"curve": curve}
+        if cells := {k: value for k, value in own.items() if isinstance(k, tuple)}:
+            matrix = _matrix(cells, count, run["source"])
+            means = curve_of(matrix, sizes)
+            if not np.isnan(means).any():
+                found |= {f.__name__: f(matrix) for f in (forgetting, backward_transfer)}
+            # What the file states of all classes stands: it may weigh the images.
+            if not curve and not abs(run["final_accuracy"] - means[-1]) > ROUNDING:
+                whole = {} if np.isnan(means).any() else dict(enumerate(means, 1))
+                found |= {"curve": whole, "final_accuracy": means[-1], "note": note}
+        stated = {k: v for k, v in run.items() if k != "curve" and not pd.isna(v)}
+        filled.append(run | found | stated)
+    return pd.DataFrame(filled, runs.index)
+
+
+def _matrix(cells: Points, count: int, source: str) -> list[list[float]]:
+    below, above = ([v for (t, j), v in cells.items() if side * (t - j) > 0] for side in (1, -1))
+    if max(above, default=0) > ROUNDING and not any(below):
+        raise InputError(
+            f"{source}: has accuracies on tasks before they were trained, and none after. Give a "
+            "row after each phase, and a column for each task."
+        )
+    if 0 < max(cells.values()) <= 1:
+        raise InputError(f"{source}: its accuracies look like fractions. Write percent.")
+    phases = range(1, count + 1)
+    return [[cells.get((t, j), math.nan) for j in phases[:t]] for t in phases]
+
+
+def _sizes(protocol: str, count: int) -> list[int] | None:
+    """Those of a protocol such as 50+10x5, if it has this many phases."""
+    if not re.fullmatch(r"([1-9]\d{0,4}(x\d{1,4})?(\+|$))+", protocol):
+        return None
+    parts = re.findall(r"(\d+)x?(\d*)", protocol)
+    sizes = [int(size) for size, times in parts for _ in range(int(times or 1))]
+    return sizes if len(sizes) == count else None
+
+
 def with_curves(runs: pd.DataFrame) -> pd.DataFrame:
     """Turn the `curve` points of one data set and protocol into tuples, and fill in accuracies.
 
@@ -74,9 +166,7 @@ def with_curves(runs: pd.DataFrame) -> pd.DataFrame:
     A run that lacks a phase has no curve: its last
     number is not a final accuracy, nor is its mean an average accuracy.
     """
-    numbers = sorted(
-        {k for points in runs["curve"] for k, value in points.items() if not math.isnan(value)}
-    )
+    numbers = sorted({k for points in runs["curve"] for k in points})
     if not numbers:
         return runs.assign(curve=None)
     stated, where = runs["final_accuracy"], runs["source"][runs["curve"].map(bool)].iloc[0]
@@ -86,24 +176,14 @@ def with_curves(runs: pd.DataFrame) -> pd.DataFrame:
     table = np.array([[points.get(k, math.nan) for k in numbers] for points in runs["curve"]])
     missing = np.isnan(table)
     if not regular or missing.any(axis=1).all():
-        problem = f"{where}: the phases are numbered {some(numbers, 12)}, and no run has them all."
-        if not regular:
-            problem = f"{where}: the phases are numbered {some(numbers, 12)}, so some are missing."
+        fault = "and no run has them all" if regular else "so some are missing"
+        problem = f"{where}: the phases are numbered {some(numbers, 12)}, {fault}."
         if stated.isna().all() and runs["average_accuracy"].isna().all():
             raise InputError(f"{problem} Give the accuracy after every phase, numbered from 1.")
         log.warning("%s The report does not use them.", problem)
         return runs.assign(curve=None)
     if (differing := abs(stated - table[:, -1]) > ROUNDING).any():
-        # Columns that rise, or whose mean is the final accuracy, may be each task's own at the end.
-        is_curve = (table[:, 0] > table[:, -1]) & (abs(stated - table.mean(axis=1)) > ROUNDING)
-        if is_curve[differing].all():
-            _refuse(runs, differing, "final_accuracy", table[:, -1], "the last phase")
-        log.warning(
-            "%s: the last phase's accuracy is not the final accuracy, so the report does not take "
-            "the phases for a curve.",
-            runs["source"][differing].iloc[0],
-        )
-        return runs.assign(curve=None)
+        _refuse(runs, differing, "final_accuracy", table[:, -1], "the last phase")
     if (partial := missing.any(axis=1) & ~missing.all(axis=1)).any():
         log.warning(
             "%s: this run lacks some of the %d phases (%d runs do), so its curve is left out. "
@@ -133,5 +213,6 @@ def _refuse(
     row = runs.iloc[first]
     raise InputError(
         f"{row['source']}: {column} is {row[column]:g}, and {what} is {ours[first]:.2f}. Each "
-        "phase's column is the accuracy on all classes seen so far. Remove the ones that are not."
+        "phase's column is the accuracy on all classes seen so far. If each is one task's "
+        "accuracy at the end, give FILE#final."
     )

@@ -21,7 +21,8 @@ from ...orders.order import Order
 from ...progress import log
 from ..record import RESULTS, STRESS_RECORD, Record
 from ..result_set import ResultSet
-from .results_file import SETTING, join_results, read_results
+from .joining import join_results
+from .results_file import SETTING, read_results
 
 Roles = dict[tuple[str, str], Role]  # by an order's label, in lower case, and its order_id
 
@@ -39,7 +40,7 @@ def gather(sources: Sequence[Path], measure: str | None = None) -> list[ResultSe
         if not record and (source / STRESS_RECORD).exists():  # 0.2 wrote its record at the end
             raise InputError(unfinished)
         is_ours = record is not None and record.wrote(existing_file(path))
-        frames.append(read_results(existing_file(path), known_percent=is_ours))
+        frames.append(read_results(path, known_percent=is_ours))
         if record is not None:
             studies.append((path.parent, record))
             if is_ours:

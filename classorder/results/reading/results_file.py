@@ -9,8 +9,9 @@ from pathlib import Path
 import pandas as pd
 
 from ...datasets.names import clean
-from ...errors import InputError, some
+from ...errors import InputError, some, unknown
 from ...measures import AVERAGE, FINAL, MEASURES
+from ...orders.parsing.forms import split_pick
 from ...progress import log
 from ...tables import TableRow, parse_numbers, read_rows, write_rows
 from . import curves
@@ -46,7 +47,11 @@ def read_results(path: Path, *, known_percent: bool = False) -> pd.DataFrame:
     `curve`, and its `source`.
 
     An accuracy up to 1 may be a fraction, so it needs a % sign unless `known_percent`.
+    FILE#curve and FILE#final say what columns such as 'Task 1' hold.
     """
+    path, reading, _ = split_pick(path)
+    if reading not in (None, *curves.READINGS):
+        raise unknown(f"reading of {path}:", str(reading), curves.READINGS)
     head, *rows = read_rows(path)
     places, curve_places = _columns(head, path)
     width = max(place for place, title in enumerate(head, 1) if title)
@@ -71,12 +76,16 @@ def read_results(path: Path, *, known_percent: bool = False) -> pd.DataFrame:
     frame = pd.DataFrame(_names(cells, sources) | _numbers(cells, columns, sources, known_percent))
     cells = {column: [row[place] for row in rows] for column, place in curve_places.items()}
     try:
-        points = _points(cells, sources, known_percent)
+        points = _points(cells, sources, known_percent=True)
+        titles = [head[place] for place in curve_places.values()]
+        points = curves.as_read(points, titles, frame[FINAL.name], reading, path)
+        if all(isinstance(key, int) for key in points[0]):  # a forgotten phase may be below 1%
+            _points(cells, sources, known_percent)
     except InputError as error:
         if frame[ACCURACIES].isna().all(axis=None):
             raise
         log.warning("%s The report takes no curve from this file.", error)
-        points = _points({}, sources, known_percent)
+        points = [{}] * len(rows)
     return frame.assign(curve=pd.Series(points, dtype=object), source=sources)
 
 
@@ -97,8 +106,7 @@ def _columns(head: TableRow, path: Path) -> tuple[dict[str, int], dict[str, int]
             column != "task" or "order_file" not in plain
         ):
             curve.setdefault(part, []).append(place)
-    long = {part: curve.pop(part) for part in sorted({"phase", "accuracy"} & set(curve))}
-    curve = long if len(long) == 2 else curve
+    curve = {part: curve[part] for part in curves.used_columns(list(curve))}
     stated = any(column in places for column in ACCURACIES)
     if twice := [found for found in curve.values() if len(found) > 1]:
         if not stated:
@@ -132,24 +140,26 @@ def _columns(head: TableRow, path: Path) -> tuple[dict[str, int], dict[str, int]
             )
     if ignored:
         log.warning("%s: the report does not use the column %s.", path, some(ignored.values()))
-    if curve:
-        titles = some((head[place] for place in curve_places.values()), 3)
-        log.info("%s: reading %s as the accuracy on all classes seen so far.", path, titles)
     return places, curve_places
 
 
 def _points(
     cells: dict[str, list[str]], sources: Sequence[str], known_percent: bool
 ) -> list[curves.Points]:
-    if "phase" in cells:
-        values = _numbers(cells, ["accuracy"], sources, known_percent)["accuracy"]
-        numbers = map(curves.phase_number, cells["phase"], sources)
-        return curves.from_one([{k: value} for k, value in zip(numbers, values, strict=True)])
-    columns = _numbers(cells, list(cells), sources, known_percent)
-    numbered = {int(name.removeprefix(curves.PHASE)): own for name, own in columns.items()}
-    return curves.from_one(
-        [{k: own[row] for k, own in numbered.items()} for row in range(len(sources))]
-    )
+    axes = [axis for axis in curves.AXES if axis in cells]
+    places = [curves.from_one(list(map(curves.phase_number, cells[a], sources))) for a in axes]
+    values = _numbers(cells, [name for name in cells if name not in axes], sources, known_percent)
+    numbered = [name for name in values if name != "accuracy"]
+    numbers = curves.from_one([int(name.removeprefix(curves.PHASE)) for name in numbered])
+    within = {"accuracy": ()} | {name: (k,) for name, k in zip(numbered, numbers, strict=True)}
+    if len(axes) + bool(numbered) > 1 and 1 not in places[0]:
+        raise InputError(f"{sources[0]}: a matrix needs a row after each phase, from 0 or 1 on.")
+    points: list[curves.Points] = [{} for _ in sources]
+    for name, column in values.items():
+        for row, value in enumerate(column):
+            key = (*(axis[row] for axis in places), *within[name])
+            points[row][key if len(key) > 1 else key[0]] = value
+    return points
 
 
 def _names(cells: dict[str, list[str]], sources: Sequence[str]) -> dict[str, list[str]]:
@@ -195,88 +205,3 @@ def _numbers(
                 f"Write {100 * value:g}; or, if it is {value:g} percent, write {value:g}%."
             )
     return {column: values[i * count : (i + 1) * count] for i, column in enumerate(columns)}
-
-
-def join_results(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """One row a run. A filled row replaces a blank one; two that disagree are an error.
-
-    `curve` becomes a tuple of accuracies, or None.
-    """
-    frame = pd.concat(frames, ignore_index=True)
-    for column in NAMES:
-        frame[column] = _one_spelling(frame[column])
-    _identify_orders(frame)
-    _fill_families(frame)
-    numbers = [*MEASURES, *score_columns(frame)]
-    by_run = frame.groupby(NAMES, sort=False)
-    for column in MEASURES:
-        _refuse_conflicts(
-            frame[(by_run[column].transform("max") - by_run[column].transform("min")) > 1e-6],
-            NAMES,
-            column,
-            "the same run (data set, protocol, method, order and seed)",
-            "Remove one, or tell them apart by seed or by the method's label.",
-        )
-    by_order = frame.groupby([*SETTING, "order_id"])
-    for column in score_columns(frame):
-        low, high = by_order[column].transform("min"), by_order[column].transform("max")
-        _refuse_conflicts(
-            frame[high - low > 1e-3 * high.abs()],  # a spreadsheet saves the digits that it shows
-            [*SETTING, "order_id"],
-            column,
-            "the same order",
-            "Scores from different matrices need different labels.",
-        )
-        frame[column] = by_order[column].transform("first")
-    runs = by_run[[*numbers, "source"]].first().reset_index()
-    points: list[list[tuple[curves.Points, str]]] = [[] for _ in range(len(runs))]
-    for run, own, source in zip(by_run.ngroup(), frame["curve"], frame["source"], strict=True):
-        points[run].append((own, source))
-    runs["curve"] = pd.Series([curves.merged(rows) for rows in points], dtype=object)
-    settings = [curves.with_curves(own) for _, own in runs.groupby(SETTING, sort=False)]
-    return pd.concat(settings).sort_index().drop(columns="source")
-
-
-def _identify_orders(frame: pd.DataFrame) -> None:
-    """Give rows without an order_id the id that their label has elsewhere, or else the label."""
-    given = frame["order_id"].mask(frame["order_id"] == "")
-    by_label = given.groupby([frame[column] for column in [*SETTING, "order"]])
-    unclear = frame[given.isna() & (by_label.transform("nunique") > 1)]
-    if len(unclear):
-        row = unclear.iloc[0]
-        raise InputError(
-            f"{row['source']}: several orders are labelled {row['order']!r}. Give its order_id."
-        )
-    frame["order_id"] = given.fillna(by_label.transform("first")).fillna(frame["order"])
-
-
-def _fill_families(frame: pd.DataFrame) -> None:
-    """An order has the family that any of its rows gives; failing that, even-2 is of even."""
-    given = frame["family"].mask(frame["family"] == "")
-    stated = given.groupby([frame[key] for key in [*SETTING, "order", "order_id"]]).transform(
-        "first"
-    )
-    if len(unclear := frame[given.notna() & (given != stated)]):
-        row = unclear.iloc[0]
-        raise InputError(
-            f"{row['source']}: the order {row['order']!r} is of the family {row['family']!r} here, "
-            "and of another above. Give each order its own label."
-        )
-    unnumbered = frame["order"].str.replace(r"([^\d\s_-])[\s_-]*\d+$", r"\1", regex=True)
-    frame["family"] = _one_spelling(stated.fillna(unnumbered))
-
-
-def _one_spelling(names: "pd.Series[str]") -> "pd.Series[str]":
-    """Names that differ only in case, such as WA and wa, are spelt as the first was."""
-    return names.groupby(names.str.casefold()).transform("first")
-
-
-def _refuse_conflicts(
-    rows: pd.DataFrame, keys: list[str], column: str, what: str, remedy: str
-) -> None:
-    for _, same in rows.groupby(keys, sort=False):
-        low, high = same.iloc[same[column].argmin()], same.iloc[same[column].argmax()]
-        raise InputError(
-            f"{low['source']} and {high['source']}: give {column} as {low[column]:g} and "
-            f"{high[column]:g} for {what}. {remedy}"
-        )
