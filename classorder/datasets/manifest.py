@@ -20,7 +20,7 @@ from pydantic import (
 from ..errors import InputError, some, suggest, validated
 from ..files import PathLike, check_header, header, write_json
 from ..limits import MAX_IMAGE_SIZE, check_classes
-from .names import clean, loose, match_names
+from .names import clean, lookalikes, loose, match_names
 
 Count = Annotated[int, Field(ge=1)]
 Names = Annotated[
@@ -158,10 +158,8 @@ def builtin_manifest(name: str) -> Manifest:
 
 def _require_one_spelling(key: str, groups: Iterable[str]) -> None:
     """A second spelling would split a group in two, and change orders and distances."""
-    spellings: dict[str, str] = {}
-    for group in sorted(set(groups)):
-        if (other := spellings.setdefault(loose(group), group)) != group:
-            raise ValueError(f"{key}: has both {other!r} and {group!r}. Spell it one way.")
+    if alike := lookalikes(groups):
+        raise ValueError(f"{key}: has both {alike[0]!r} and {alike[1]!r}. Spell it one way.")
 
 
 def _parents(given: Any) -> Any:

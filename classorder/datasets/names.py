@@ -10,6 +10,9 @@ import numpy as np
 from ..errors import InputError, some, suggest
 from ..limits import check_classes
 
+# The marks of code, of a table's row, of a heading, and of a sample's path.
+_NO_NAME = re.compile(r"""[{}\t\0]|\s=|=\s|\[[^][]*(,|$)|^[\[(]?(["']).*\2[])]*$|[,:]$|/\d+$""")
+
 
 def match_names(names: Iterable[str], known: Iterable[str], source: object) -> list[str]:
     """Each name as `known` spells it. Another case or Unicode form will do, if unambiguous."""
@@ -56,6 +59,15 @@ def checked_names(classes: Iterable[object]) -> tuple[str, ...]:
     return names
 
 
+def require_names(lines: Iterable[str], source: object) -> None:
+    """For bare text that no data set vouches for, which may be any kind of file."""
+    if others := [line for line in lines if _NO_NAME.search(line)]:
+        raise InputError(
+            f"{source}: needs one class on each line, without quotes or other columns, and has "
+            f"{others[0][:80]!r}. Name a table .csv; a .json list may hold any name."
+        )
+
+
 def rows_of(names: Sequence[str], classes: Sequence[str], holder: str) -> list[int]:
     row_of = {name: row for row, name in enumerate(classes)}
     if missing := [name for name in names if name not in row_of]:
@@ -73,13 +85,22 @@ def loose(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
+def lookalikes(names: Iterable[str]) -> list[str]:
+    """The first names that differ only by a slip: case, a last stop, a hyphen, colour codes."""
+    groups: dict[str, list[str]] = {}
+    for name in sorted(set(names)):
+        plain = re.sub(r"\x1b\[[\d;]*m|\0|[.,;:]+$|(?<=\w)[_-](?=\w)", " ", name)
+        groups.setdefault(loose(plain), []).append(name)
+    return next((group for group in groups.values() if len(group) > 1), [])
+
+
 def unnumbered(lines: Sequence[str]) -> list[str] | None:
     """The names of a list whose lines count up from 0 or 1, as in '1 cat' or '1. cat'."""
     matches = [m for line in lines if (m := re.fullmatch(r"(\d+)(?:[.)]?\s|\s*[:,;])(.+)", line))]
     numbers, names = [m[1] for m in matches], [m[2].strip() for m in matches]
     counts = any(numbers == [str(k + first) for k in range(len(lines))] for first in (0, 1))
     # In '1 star', '2 stars', '3 stars' the numbers are part of the names.
-    return names if counts and len(set(names)) == len(names) > 1 else None
+    return names if counts and len(names) > 1 and len(set(names)) >= min(3, len(names)) else None
 
 
 def in_label_order(names: Iterable[str]) -> tuple[str, ...]:

@@ -225,6 +225,7 @@ def test_any_value_under_any_key_loads_or_gets_our_message(tmp_path_factory, fie
     ("name", "text", "cause"),
     [
         ("c.csv", "name,superclass\ncat,pet\ndog,Pet\n", "both 'Pet' and 'pet'"),
+        ("c.csv", "name,superclass\ncat,pet\ndog,pet.\n", "both 'pet' and 'pet.'"),
         ("c.json", '{"classes": ["a", "b"], "hypernyms": {"a": "x", "b": "X"}}', "'X' and 'x'"),
         ("c.json", '{"classes": ["a"], "hypernyms": {"a": "x", "a": "y"}}', "'a' has two values"),
         ("c.txt", "['cat',\n 'dog',\n 'ant']\n", "without quotes"),

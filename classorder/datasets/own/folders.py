@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -23,17 +23,28 @@ def class_names(folder: Path) -> list[str]:
     """The classes of a user's folder, in torchvision's order."""
     splits = _splits(folder)
     train = splits.get(TRAIN) or splits[None]
-    names = list(class_folders(train))
-    if all(name.lower() in SPLIT_NAMES for name in names):
+    found = class_folders(train)
+    names = list(found)
+    if not can_be_classes(names, least=1 if TRAIN in splits else 2):
         raise InputError(
             f"{train}: has no class folders. Put the images in <class>/, or in train/<class>/ "
             "and test/<class>/; or give the table or list that labels them as --dataset."
         )
     check_classes(len(names), train)
+    if empty := [name for name, path in found.items() if not any(image_files(path))]:
+        raise InputError(
+            f"{train}: has no images in {some(empty)}, so its folders are not classes. Give the "
+            "folder that holds one for each class; or remove these, or add their images."
+        )
     _notice_recurring(folder, splits)
     if TEST in splits and not _annotations(splits[TEST]):
         match_names(class_folders(splits[TEST]), names, f"{splits[TEST]} (against {train.name}/)")
     return names
+
+
+def can_be_classes(names: Sequence[str], least: int = 2) -> bool:
+    """Whether these folders tell classes apart, and do not only hold all images or a split."""
+    return all(names) and len(set(names)) >= least and bool(set(map(loose, names)) - {*SPLIT_NAMES})
 
 
 def split_source(folder: Path, manifest: Manifest) -> Source | None:

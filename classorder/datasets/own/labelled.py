@@ -13,7 +13,7 @@ from ...hashing import digest
 from ...limits import check_classes
 from ...progress import log
 from ..manifest import Manifest, parse_manifest
-from ..names import clean, in_label_order, loose, match_names
+from ..names import clean, in_label_order, lookalikes, loose, match_names
 from ..source import SPLIT_NAMES, TEST, TRAIN, VAL, RawImage, Source
 
 _UNUSED = "-"
@@ -42,10 +42,8 @@ class LabelledFile:
         """The number, class and split of each row that belongs to the manifest's classes."""
         spellings = {label: clean(label) for label in set(self.labels)}
         present = sorted(set(spellings.values()))
-        if len(set(map(loose, present))) < len(present):
-            log.warning(
-                "%s: labels that differ only in case or spacing are separate classes.", self.path
-            )
+        if alike := lookalikes(present):
+            log.warning("%s: the labels %s are separate classes.", self.path, some(alike))
         matched = match_names(manifest.classes, present, self.path)
         names = dict(zip(matched, manifest.classes, strict=True))
         splits = self._splits()

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from pydantic import ValidationError
@@ -16,7 +16,7 @@ from ...progress import log, warn_once
 from ...tables import TABLE_SUFFIXES, TableRow, parse_rows, table_text
 from ..dataset import DatasetRef
 from ..manifest import Choices, Columns, Manifest, builtin_manifest, parse_manifest
-from ..names import unnumbered
+from ..names import require_names, unnumbered
 from ..source import SPLIT_NAMES, SUFFIXES, TEST, TRAIN, VAL
 from . import folders, npz
 from .data_table import CLASS_HEADINGS, heading_key, read_data_table
@@ -27,7 +27,6 @@ _TEXT_SUFFIXES = ("", ".txt", ".text", ".lst", ".list", ".names", ".labels")
 
 _SYNSET_ID = re.compile(r"(n\d{8})(?:[\s,;:]+(.*))?", re.IGNORECASE)
 _SYNSET_NAME = re.compile(r"\S+\.n\.\d\d")
-_QUOTED = re.compile(r"""[\[(]?(["']).*\1[,\])]*""")
 
 _IMAGE_END = re.compile(
     rf"""({"|".join(map(re.escape, SUFFIXES))})"?(?= *[\t,;|]|$| )""", re.IGNORECASE
@@ -147,7 +146,7 @@ def _read_file(
             "first), a .csv, .xlsx or .npz file, a .json manifest or a .txt list."
         )
     text = table_text(path)
-    rows = _image_list(path, text)
+    rows = _image_list(path, text, root or path.parent)
     if rows is None and suffix in _TEXT_SUFFIXES:
         existing_file(path, MAX_TEXT_BYTES)
         lines = enumerate(map(str.strip, text.split("\n")), 1)
@@ -174,7 +173,8 @@ def _require_no_other_root(path: Path, root: Path | None) -> None:
 def _read_class_list(path: Path, rows: Sequence[TableRow], root: Path | None) -> Manifest:
     """One class a row. A synset id may be followed by a title, as in ImageNet's own lists."""
     numbered = [(row.line, row[0]) for row in rows if not row[0].startswith("#")]
-    lines = _without_title(path, numbered)
+    numbered = _without_title(path, numbered)
+    lines = [text for _, text in numbered]
     # A folder of that very name shows that the number belongs to it.
     if (names := unnumbered(lines)) and not (root and _has_folder(root, lines[0])):
         warn_once(
@@ -182,24 +182,27 @@ def _read_class_list(path: Path, rows: Sequence[TableRow], root: Path | None) ->
             "numbers in the names, write a JSON list."
         )
         lines = names
-    ids = [match for line in lines if (match := _SYNSET_ID.fullmatch(line))]
-    if len(ids) * 2 <= len(lines):
-        quoted = sum(bool(_QUOTED.fullmatch(line)) for line in lines) * 2 > len(lines)
-        if quoted or any("\t" in line for line in lines) or (len(lines) == 1 and "," in lines[0]):
+    first: dict[str, int] = {}
+    for (number, _), line in zip(numbered, lines, strict=True):
+        if first.setdefault(line, number) != number:
             raise InputError(
-                f"{path}: needs one class on each line, without quotes or other columns. Name a "
-                "table .csv or .tsv, and a JSON list .json."
+                f"{path}: lists {line!r} more than once, on lines {first[line]} and {number}. "
+                "Give each class a name of its own."
             )
-        return _with_synsets(parse_manifest({"name": path.stem, "classes": lines}, path))
+    ids = [match for line in lines if (match := _SYNSET_ID.fullmatch(line))]
+    titles = {match[1].lower(): match[2] for match in ids if match[2]}
+    if len(ids) * 2 <= len(lines):
+        if len(lines) == 1 and "," in lines[0]:
+            raise InputError(f"{path}: needs one class on each line. Name a JSON list .json.")
+        require_names(lines, path)
+        return parse_manifest({"name": path.stem, "classes": lines}, path)
     if others := [line for line in lines if not _SYNSET_ID.fullmatch(line)]:
         raise InputError(
             f"{path}: lists synset ids, but also {some(others)}. An id is an n and eight digits; "
             "start a title or a comment with #."
         )
     classes = [match[1].lower() for match in ids]
-    titles = {match[1].lower(): match[2] for match in ids if match[2]}
-    fields = {"name": path.stem, "classes": classes, "titles": titles}
-    return _with_synsets(parse_manifest(fields, path))
+    return parse_manifest({"name": path.stem, "classes": classes, "titles": titles}, path)
 
 
 def _with_synsets(manifest: Manifest) -> Manifest:
@@ -220,7 +223,7 @@ def _with_synsets(manifest: Manifest) -> Manifest:
     return manifest.model_copy(update=known)
 
 
-def _image_list(path: Path, text: str) -> list[TableRow] | None:
+def _image_list(path: Path, text: str, base: Path) -> list[TableRow] | None:
     """The rows, if most of the first lines name an image."""
     top = [line for line in text.split("\n", 50)[:50] if line.strip(' \t,;|"')]
     if sum(bool(_IMAGE_END.search(line)) for line in top) * 2 <= len(top):
@@ -229,6 +232,7 @@ def _image_list(path: Path, text: str) -> list[TableRow] | None:
         return parse_rows(text, path)
 
     rows: list[TableRow] = []
+    by_folder: list[str] = []
     started = False
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         end = _IMAGE_END.search(line)
@@ -239,15 +243,22 @@ def _image_list(path: Path, text: str) -> list[TableRow] | None:
             rows = [TableRow(line.split(), number)] if is_header else []
             continue
         started = True
-        if end is None or len(line.split()) < 2:
+        if end is None:
             raise InputError(f"{path}, line {number}: needs an image file, a space and its label.")
         image, words = line[: end.end()].strip('"'), line[end.end() :].split()
-        if not words:  # the label comes first
+        if not words and (" " not in image or os.path.exists(base / image)):  # noqa: PTH110
+            by_folder.append(PureWindowsPath(image).parent.name)  # it takes either slash
+            rows.append(TableRow([image, by_folder[-1]], number))
+        elif not words:  # the label comes first
             rows.append(TableRow(image.split(maxsplit=1), number))
         elif words[0].isdecimal() or words[-1].lower() in SPLIT_NAMES:
             rows.append(TableRow([image, *words], number))
         else:  # a name may hold spaces
             rows.append(TableRow([image, " ".join(words).strip('"')], number))
+    if by_folder:
+        if len(by_folder) < len(rows) or not folders.can_be_classes(by_folder):
+            raise InputError(f"{path}: every line needs an image file, a space and its label.")
+        warn_once(f"{path}: has no labels, so each image's folder names its class.")
     return rows
 
 
@@ -255,17 +266,17 @@ def _has_folder(root: Path, name: str) -> bool:
     return root.is_dir() and any(os.path.isdir(place / name) for place in (root, *subfolders(root)))  # noqa: PTH112 (a line may be too long for a name)
 
 
-def _without_title(path: Path, lines: Sequence[tuple[int, str]]) -> list[str]:
+def _without_title(path: Path, lines: Sequence[tuple[int, str]]) -> Sequence[tuple[int, str]]:
     """Taking a title for a class, or a class for a title, would shift every label id."""
     texts = [text for _, text in lines]
     for place, text in enumerate(texts[:5]):
         if heading_key(text) in CLASS_HEADINGS or text.endswith(":"):
             log.info("%s: reading the classes below %r.", path, text)
-            return texts[place + 1 :]
+            return lines[place + 1 :]
     gaps = [place for place in range(1, len(lines)) if lines[place][0] > lines[place - 1][0] + 1]
     if len(gaps) == 1 and gaps[0] <= 2 < len(lines) - gaps[0]:
         raise InputError(
             f"{path}: {texts[0]!r} stands apart from the other lines. If it is a title, start it "
             "with #; if it is a class, remove the empty line below."
         )
-    return texts
+    return lines

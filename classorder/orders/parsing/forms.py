@@ -17,7 +17,15 @@ from ...errors import InputError, some, suggest
 from ...files import PathLike, existing_file, read_text
 from ...progress import log
 from ...tables import TABLE_SUFFIXES, parse_rows, table_text
-from .lists import EXPORT_NOTE, MAX_BYTES, Listing, as_listing, parse_listing, whole_number
+from .lists import (
+    EXPORT_NOTE,
+    MAX_BYTES,
+    Listing,
+    are_orders,
+    as_listing,
+    parse_listing,
+    whole_number,
+)
 
 MAX_YAML_BYTES = 1 << 20  # its parser is a hundred times slower than JSON's
 _CONVERT = (
@@ -65,12 +73,7 @@ def read_listing(path: Path, key: str | None) -> Listing:
 
 
 def picked(items: list[Any], number: int | None, file: PathLike) -> list[Any]:
-    """Rows of the same classes are several orders. Other rows are left, to be phases."""
-    orders = [items]
-    if len(items) > 1 and all(isinstance(row, list | tuple) for row in items):
-        first, *others = (set(map(str, _entries(row))) for row in items)
-        if all(other == first for other in others):
-            orders = items
+    orders = items if are_orders(items) else [items]
     if number is None and len(orders) == 1:
         return items
     if number is None or not 1 <= number <= len(orders):
@@ -116,10 +119,6 @@ def as_rows(listing: Listing, known: Sequence[str], path: Path) -> Listing:
         return replace(listing, items=read.items, phases=read.phases or listing.phases)
     names = None if loose(listing.items[0]) in classes else unnumbered(listing.items)
     return replace(listing, items=names or listing.items)
-
-
-def _entries(row: Any) -> list[Any]:
-    return [entry for item in row for entry in (item if isinstance(item, list | tuple) else [item])]
 
 
 def _array(path: Path) -> Any:
@@ -209,7 +208,7 @@ def _beside_a_count(rows: list[list[str]], *, numeric: bool) -> Listing | None:
         if steps == {1} and not numeric:
             return Listing(single or rest)
         # Numbers that are all the label ids, or the same in each row, leave no room for doubt.
-        plain = set(cells) == set(range(len(cells))) or len(set(map(frozenset, rows))) == 1
+        plain = set(cells) == set(range(len(cells))) or are_orders(rows)
         if steps == {1} and not plain:
             raise InputError(
                 f"its {'last' if edge else 'first'} column could be row numbers or classes. For "

@@ -4,20 +4,32 @@ import ast
 import json
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...errors import InputError, some, suggest
+from ...progress import log
 
 HEADINGS = re.compile(
     r"(class|label|synset|category)?[ _-]?(es|s|names?|ids?|order|index)?|wnids?", re.IGNORECASE
 )
 # The first line of an export, which lets it be read back with its phases.
 EXPORT_NOTE = "# classorder export: --entries {entries} --phases {phases}"
-UNSURE = "ids or positions"  # under Mammoth's key, people write both
+_MAMMOTH = "custom_class_order"
+UNSURE = "ids or positions"  # under that key, people write both
 _EXPORT_NOTE = re.compile(EXPORT_NOTE.format(entries=r"(\w+)", phases=r"([\d,]+)"))
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,9}(\.[0-9]+)?(e\+?[0-9]{1,2})?", re.IGNORECASE)
+_SCALAR = re.compile(r"\b(?:np|numpy)\.(?:u?int\d*|str_)\(([^()]*)\)")
+# A list opens a line or follows a name. A class such as "(unknown)" opens none.
+_LIST = re.compile(
+    r"""(?P<start>^|["']?\b(?P<name>[\w.]{1,99}+)["']?\s*[=:]\s*)"""
+    r"""(?P<call>[\w.]*(?:array|tensor)\()?(?=[\[(][\[(\s]{0,99}+(["'\d#-]|.*\][,;]?\Z|$))""",
+    re.MULTILINE,
+)
+_TOKEN = re.compile(r"""[][()]|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|#.*""")
+_LIST_END = re.compile(r"(\.tolist\(\))?[ \t]*([,;})#]|$)", re.MULTILINE)
 MAX_BYTES = 16 << 20
 _SEPARATORS = ",;\t "
 
@@ -49,15 +61,14 @@ def parse_listing(text: str, key: str | None = None) -> Listing:
         raise InputError("is empty. List one class a line.")
     if re.match(r"\{\s*([\"'}]|$)", body):
         return as_listing(_literal(body), key)
-    if key is not None:
-        raise InputError(f"has no keys, so #{key} picks nothing. Leave it out.")
     note = _EXPORT_NOTE.search(text)
     entries, phases = note.groups() if note else (None, None)
-    if mammoth := re.search(r"--custom_class_order[= ]+[\"']?([\d, ]+)", body):
+    if key is None and (mammoth := re.search(rf"--{_MAMMOTH}[= ]+[\"']?([\d, ]+)", body)):
         return Listing(mammoth[1].replace(",", " ").split(), {}, "positions", phases)
-    items = _from_brackets(body)
-    if items is not None:
-        return Listing(items, {}, entries, phases)
+    if (items := _from_code(body, key)) is not None:
+        return Listing(items, {}, entries or (UNSURE if _MAMMOTH in body else None), phases)
+    if key is not None:
+        raise InputError(f"has no keys, so #{key} picks nothing. Leave it out.")
     lines = [line for line in lines if line.strip(_SEPARATORS + '"')]
     return Listing(_from_lines(lines), {}, entries, phases, typed=False, lines=lines)
 
@@ -82,7 +93,7 @@ def as_listing(content: Any, key: str | None, *, foreign: bool = False) -> Listi
     items = _bounded(content)
     if len(items) == 1 and isinstance(items[0], list | tuple) and key != "phases":
         items = list(items[0])  # a list of orders with one in it, as PODNet keeps them
-    return Listing(items, keys, UNSURE if str(key).endswith("custom_class_order") else None)
+    return Listing(items, keys, UNSURE if str(key).endswith(_MAMMOTH) else None)
 
 
 def _is_comment(line: str) -> bool:
@@ -125,16 +136,34 @@ def _under_key(content: dict[Any, Any], key: str | None) -> tuple[str, Any]:
             elif isinstance(value, dict) and id(value) not in seen:  # YAML can repeat a table
                 seen.add(id(value))
                 tables.append((f"{above}{name}.", value))
-    fitting = [name for name in lists if re.search(r"(?<![a-z])order|classorder", name.lower())]
+    key = _chosen(lists, key)
+    return key, lists[key]
+
+
+def _say_order(names: Iterable[str]) -> list[str]:
+    return [name for name in names if re.search(r"(?<![a-z])order|classorder", name.lower())]
+
+
+def _chosen(lists: Collection[str], key: str | None) -> str:
+    fitting = _say_order(lists)
     if key is None and len(fitting) > 1:
         raise InputError(f"has lists under {some(fitting)}. Pick one, as FILE#{fitting[0]}.")
-    if key is None and (fitting or "phases" in lists):
-        key = fitting[0] if fitting else "phases"
-    if key not in lists:
+    if (key := key or next(iter(fitting), "phases")) not in lists:
         pick = f" Its lists are {some(lists)}: pick one as FILE#KEY." if lists else ""
-        advice = suggest(key or "order", lists) + pick or ' Write {"phases": [[...], [...]]}.'
-        raise InputError(f"has no list under {key or 'phases'!r}.{advice}")
-    return key, lists[key]
+        advice = suggest(key, lists) + pick or ' Write {"phases": [[...], [...]]}.'
+        raise InputError(f"has no list under {key!r}.{advice}")
+    return key
+
+
+def are_orders(rows: Sequence[Any]) -> bool:
+    """Rows of the same classes are several orders, where other rows are phases."""
+
+    def classes(row: Any) -> frozenset[str]:
+        phases = (item if isinstance(item, list | tuple) else [item] for item in row)
+        return frozenset(str(entry) for phase in phases for entry in phase)
+
+    is_nested = len(rows) > 1 and all(isinstance(row, list | tuple) for row in rows)
+    return is_nested and len(set(map(classes, rows))) == 1
 
 
 def _bounded(items: Sequence[Any]) -> list[Any]:
@@ -151,32 +180,43 @@ def _bounded(items: Sequence[Any]) -> list[Any]:
     raise InputError(f"must hold lists of classes, of at most {MAX_BYTES >> 20} MB in all.")
 
 
-def _from_brackets(text: str) -> list[Any] | None:
-    """A list as code shows it: bare, assigned to a name, or as numpy and torch print it."""
-    text = re.sub(r"\b(?:np|numpy)\.(?:u?int\d*|str_)\(([^()]*)\)", r"\1", text)
-    start = re.match(
-        r"""(?:["']?[\w.]+["']?\s*[=:]\s*)?(?:[\w.]*(?:array|tensor)\()?(?=[\[(])""", text
-    )
-    if start is None:
+def _from_code(text: str, key: str | None) -> list[Any] | None:
+    """A list as code shows it: alone, or else the one whose name says 'order'. Nothing is run."""
+    text, lists, end = _SCALAR.sub(r"\1", text), dict[str, str](), 0
+    while found := _LIST.search(text, end):
+        depth, end = 0, len(text)
+        for token in _TOKEN.finditer(text, found.end("start")):
+            depth += (token[0] in "[(") - (token[0] in "])")
+            if depth == 0:
+                end = token.end()
+                break
+        name, source = found["name"] or "list", text[found.end() : end]
+        source = source[: source.rfind("]") + 1] if found["call"] else source
+        if not _LIST_END.match(text, end):  # such as [::-1], which gives another order
+            source += text[end:].partition("\n")[0]
+        elif key is None and found.start() == 0 and len(text[end:].strip(",;")) == 0:
+            return _list(source)
+        lists[f"{name}.{len(lists) + 1}" if name in lists else name] = source
+    if not lists:
         return None
-    listed = text[start.end() :]
-    if "(" in start[0]:
-        listed = listed[: listed.rfind("]") + 1]
-    elif start[0]:
-        # Further assignments, such as an export's phase sizes, are no part of the list.
-        listed, *rest = re.split(r"\n(?=\w+ = )", listed)
-        if rest and "order" not in start[0].lower():
-            raise InputError("holds several assignments. Keep only the list of classes.")
-    elif not re.match(r"""[\[(\s]*(["'\d-]|$)""", listed) and "]" not in listed.rstrip(",;")[-1:]:
-        return None  # A first class such as "(unknown)".
-    listed = listed.rstrip(",;")
-    if re.fullmatch(r"\[[\d\s]*\]", listed):
-        return listed[1:-1].split()
-    # numpy prints names without commas too, and Python would join them into one.
-    if re.fullmatch(r"\[(\s*'[^']*')+\s*\]", listed):
-        return re.findall(r"'([^']*)'", listed)
-    content = _literal(listed)
-    return list(content) if isinstance(content, list | tuple) else [content]
+    if key is None and len(_say_order(lists)) != 1:
+        with suppress(InputError):
+            orders = [_list(lists[name]) for name in _say_order(lists) or lists]
+            if are_orders(orders):
+                return orders
+    key = _chosen(lists, key)
+    log.info("Reading the list under %r as it stands; no code is run.", key)
+    return _list(lists[key])
+
+
+def _list(source: str) -> list[Any]:
+    # numpy prints no commas, and Python would join its names into one.
+    if re.fullmatch(r"\[[\d\s]*\]", source):
+        return source[1:-1].split()
+    if re.fullmatch(r"\[(\s*'[^']*')+\s*\]", source):
+        return re.findall(r"'([^']*)'", source)
+    content = _literal(source)
+    return _bounded(content if isinstance(content, list | tuple) else [content])
 
 
 def _from_lines(lines: list[str]) -> list[str]:

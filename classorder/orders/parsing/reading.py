@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from ...datasets.catalog import load_manifest, resolve
 from ...datasets.dataset import DatasetRef
-from ...datasets.names import match_names
+from ...datasets.names import match_names, require_names
 from ...errors import InputError, invalid, some, unknown
 from ...files import PathLike, check_header
 from ...logs.search import is_log
@@ -84,6 +84,8 @@ def parse_order(
     names = _class_names(words, entries, known, has_ids=manifest is not None)
     if known:
         names = match_names(names, known, str(path))
+    elif listing.lines:
+        require_names(names, path)
     if listing.phases is not None:
         sizes = PhaseOptions(phases=listing.phases).sizes(len(names))
     wanted = options.sizes(len(names), manifest.protocol if manifest else None)

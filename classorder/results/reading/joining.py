@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from ...datasets.names import lookalikes
 from ...errors import InputError, some
 from ...measures import MEASURES
 from ...progress import log
 from . import curves
 from .results_file import NAMES, SETTING, score_columns
-
-_MARKS = r"[\s._,;:-]"
 
 
 def join_results(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
@@ -22,7 +21,9 @@ def join_results(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     frame["note"] = frame.get("note")  # a sentence for the report
     for column in NAMES:
         frame[column] = _one_spelling(frame[column])
-    _notice_twins(frame)
+    for column in [*SETTING, "method"]:
+        if alike := lookalikes(frame[column]):
+            log.warning(f"{some(alike)} look like one {column}. If they are, spell them alike.")
     _identify_orders(frame)
     _fill_families(frame)
     numbers = [*MEASURES, *score_columns(frame)]
@@ -90,18 +91,6 @@ def _fill_families(frame: pd.DataFrame) -> None:
 def _one_spelling(names: "pd.Series[str]") -> "pd.Series[str]":
     """Names that differ only in case, such as WA and wa, are spelt as the first was."""
     return names.groupby(names.str.casefold()).transform("first")
-
-
-def _notice_twins(frame: pd.DataFrame) -> None:
-    """They are not merged: only the user knows whether 'lr-0.1' is 'lr 01'."""
-    for column in [*SETTING, "method"]:
-        labels = frame[column].drop_duplicates()
-        for _, twins in labels.groupby(labels.str.casefold().replace(_MARKS, "", regex=True)):
-            if len(twins) > 1:
-                log.warning(
-                    f"The labels {some(twins)} look like one {column}, and are reported apart. If "
-                    "they are one, spell them alike."
-                )
 
 
 def _refuse_conflicts(
