@@ -148,12 +148,11 @@ def study(
         return _show_cost(made, as_json)
     status = carry_out(made)
     rows, finished = status.rows, int(status.rows["final_accuracy"].count())
+    chapters, baselines = [], [made.baseline.name] if made.baseline else []
     if finished and not status.pending:
-        from ..report.write import write_report
+        from ..report.write import write_chapters
 
-        write_report(
-            made.out, baseline=made.baseline.name if made.baseline else None, out=made.out / REPORT
-        )
+        chapters = write_chapters([made.out], made.out / REPORT, baselines)
     if as_json:
         records = rows.astype(object).where(rows.notna(), None).to_dict("records")
         summary = {"out": str(made.out), "runs": records, "failed": len(status.failed)}
@@ -162,12 +161,12 @@ def study(
         _print_results(rows, made.out)
         if made.elsewhere:
             print(f"Fill in tasks 0 to {len(rows) - 1}, in percent. The orders: {made.out}/orders")
-        if finished and not status.pending:
+        again = ["classorder", "report", str(made.out), *(f"--baseline={b}" for b in baselines)]
+        if not (plan and _print_jobs(made, status, shlex.join(again))):
+            print_next(*again, *["--paper", "paper"] * bool(chapters))
+        if chapters:
             print(f"Report: {made.out / REPORT}")
-        if not (
-            plan and _print_jobs(made, status, "classorder report " + shlex.quote(str(made.out)))
-        ):
-            print_next("classorder", "report", made.out)
+        print_chapters(chapters)
     if status.failed and not status.pending:
         raise Exit(1)
 
@@ -291,15 +290,6 @@ def _print_jobs(plan: "Plan", status: "Status", then: str) -> bool:
 def _print_results(frame: "DataFrame", out: Path) -> None:
     failed, done = frame[frame["error"].notna()], frame[frame["final_accuracy"].notna()]
     print(f"{out / 'results.csv'}: {len(done)} of {len(frame)} runs finished.")
-    families = list(done["family"].unique())
-    means = done.groupby(["protocol", "method", "family"])["final_accuracy"].mean()
-    cells = means.map("{:.2f}".format)
-    if rows := [
-        (*names, *(cells.get((*names, family)) for family in families))
-        for names in done[["protocol", "method"]].drop_duplicates().itertuples(index=False)
-    ]:
-        print("Mean final accuracy (%):")
-        print_table(["protocol", "method", *families], rows)
     if len(failed):
         print(f"{len(failed)} failed:")
         columns = ["protocol", "method", "order", "seed", "error"]
@@ -310,6 +300,7 @@ def _print_findings(plan: "StressPlan", chapters: list["Chapter"]) -> None:
     from ..experiments.folder import REPORT
 
     print_chapters(chapters)
+    print()
     for finding in plan.ended:
         print("Orders:", *(plan.path(finding, group) for group in (finding.worst, finding.best)))
     if chapters:

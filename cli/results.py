@@ -1,5 +1,8 @@
 """`classorder report`, `plot` and `predict`: what finished runs show."""
 
+import shutil
+import sys
+import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -50,19 +53,32 @@ def report(
         numbers = [chapter.numbers for chapter in chapters]
         print_json({"out": str(out), "findings": findings, "numbers": numbers})
         return
-    print_chapters(chapters)
     print(f"Wrote {out}, and in {paper}: {', '.join(FILES)}." if paper else f"Wrote {out}.")
+    print_chapters(chapters)
 
 
 def print_chapters(chapters: list["Chapter"]) -> None:
-    """The findings, and the tables that the page does not fold away."""
+    """The findings, then the tables that the page leads with, so that those stay on the screen."""
+    from ..report.main_table import main_table
+
     for chapter in chapters:
-        print(chapter.title, *(f"- {sentence}" for sentence in chapter.findings), "", sep="\n")
-        for section in chapter.sections:
-            for table in section.tables if section.is_open else []:
-                print(f"{table.title}. {table.note}")
-                print_table(table.columns, table.rows)
-                print()
+        print(f"\n{chapter.title}")
+        for sentence in chapter.findings:
+            _print_wrapped(f"- {sentence}", indent="  ")
+        for table in (table for own in chapter.sections if own.is_open for table in own.tables):
+            _print_wrapped(f"{table.title}. {table.note}", before="\n")
+            print_table(table.columns, table.rows)
+        table = main_table([chapter.analysis], bold=False)
+        if table.rows and not chapter.analysis.is_stress_test:
+            _print_wrapped(f"{table.title}. {table.note}", before="\n")
+            print(table.text())
+
+
+def _print_wrapped(text: str, before: str = "", indent: str = "") -> None:
+    if sys.stdout.isatty():  # a log keeps each sentence on one line
+        width = min(100, shutil.get_terminal_size().columns)
+        text = textwrap.fill(text, width, subsequent_indent=indent, break_on_hyphens=False)
+    print(before + text)
 
 
 @command

@@ -29,10 +29,10 @@ PLAIN_SEQUENCE, PLAIN_CLUSTERS = 200, 2_000  # the most classes for which plain 
 
 Draw = Callable[[int], Sequence[Sequence[str]]]
 
-# After the three ways to draw one: optimised or fixed by a rule; picked for its accuracy; and
+# After the four ways to draw one: optimised or fixed by a rule; picked for its accuracy; and
 # listed in a file that does not say where it came from.
-Role = Literal["random", "even", "group", "chosen", "stress", "listed"]
-DRAWN: tuple[Role, ...] = ("random", "even", "group")
+Role = Literal["random", "balanced", "even", "group", "chosen", "stress", "listed"]
+DRAWN: tuple[Role, ...] = ("random", "balanced", "even", "group")
 
 _BY_NAME: dict[str, Role] = {
     **{role: role for role in DRAWN},

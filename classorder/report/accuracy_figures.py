@@ -72,7 +72,7 @@ def main_picture(analyses: Sequence[Analysis]) -> Picture | None:
         return None
     caption = "A mark for each order, with its seeds averaged; in black, their mean."
     if any(analysis.results.pooled != list(analysis.results.families) for analysis in analyses):
-        caption = caption.replace("their mean", "the mean of those that were drawn")
+        caption = caption.replace("their mean", "the mean that the table gives")
     if len(panels) > MOST_PANELS:
         caption += f" The first {MOST_PANELS} panels of {len(panels)}."
     return Picture(caption, partial(_dots, panels[:MOST_PANELS], family_marks(analyses), COLUMN))

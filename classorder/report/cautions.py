@@ -13,7 +13,8 @@ def cautions(analysis: Analysis) -> Iterator[str]:
     results = analysis.results
     yield from disagreements(analysis)
     yield from _seeds(analysis)
-    if any(gain.count > 1 and not gain.identical for gain in analysis.gains.values()):
+    varied = any(gain.count > 1 and not gain.identical for gain in analysis.gains.values())
+    if varied and not results.has_balanced:
         yield (
             "The lowest gain seen was picked and judged on the same runs, so it may be noise. "
             "'classorder stress' searches for the worst order and confirms it on fresh seeds."
@@ -149,7 +150,7 @@ def _chosen(results: ResultSet) -> Iterator[str]:
     names = listed(chosen, rest="more")
     if results.pooled == results.chosen:
         yield f"Every order was chosen, not drawn ({names}), so nothing here speaks of shuffles."
-    else:
+    elif not results.has_balanced:  # there the table's columns say so
         unknown = ", or whose draw is not recorded" * bool(results.of_role("listed"))
         yield (
             f"Means, gains and intervals over orders take {mix(results)}. They leave out those "

@@ -8,6 +8,7 @@ from ..results.order_effect import ORDERS_FOR_A_CORRELATION
 from ..results.over_orders import ORDERS_FOR_A_CLAIM, Estimate, OverOrders
 from .cautions import about_the_runs, cautions
 from .markup import MOST_NAMED, counted, in_words, listed, lowest_order
+from .order_findings import changes_of_place, incomplete_sets, standard_orders, swaps
 from .stress_findings import stress_findings
 
 
@@ -29,7 +30,9 @@ def findings(analysis: Analysis) -> Iterator[str]:
     else:
         for baseline in analysis.baselines:
             yield from _gains(analysis, baseline)
-        for part in (_order_effect, _even_against_group, _swaps, _scores, cautions):
+        for part in (changes_of_place, standard_orders, incomplete_sets, _order_effect):
+            yield from part(analysis)
+        for part in (_even_against_group, swaps, _scores, cautions):
             yield from part(analysis)
 
 
@@ -58,10 +61,12 @@ def _gains(analysis: Analysis, baseline: str) -> Iterator[str]:
 
 def _gain(analysis: Analysis, method: str, baseline: str, gain: OverOrders) -> str:
     orders = counted(gain.count, "order")
+    ours, theirs = (analysis.pooled[m].on(gain.orders).order_means for m in (method, baseline))
+    values = f"{analysis.measure.words} {ours.mean():.2f} against {theirs.mean():.2f}"
     if gain.identical:
         return (
             f"The gain of {method} over {baseline} is identical in every run: "
-            f"{in_words(gain, ' points')} on each of {orders}, so it has no interval."
+            f"{in_words(gain, ' points')} on each of {orders} ({values}), so it has no interval."
         )
     if gain.sign is None:
         verdict = (
@@ -73,10 +78,12 @@ def _gain(analysis: Analysis, method: str, baseline: str, gain: OverOrders) -> s
     else:
         verdict = f"Averaged over orders, {method} is "
         verdict += f"ahead of {baseline}" if gain.sign > 0 else f"behind {baseline}"
+    text = f"{verdict}: {in_words(gain, ' points')} ({values})."
+    if gain.count == 1 or analysis.results.has_balanced:  # then the table's orders say more
+        return text
     return (
-        f"{verdict}: {in_words(gain, ' points')}. It wins on {gain.wins} of {orders}; the lowest "
-        f"gain seen on them is {gain.per_order.min():+z.2f}, on "
-        f"{lowest_order(analysis.results, gain)}."
+        f"{text} It wins on {gain.wins} of {orders}; the lowest gain seen on them is "
+        f"{gain.per_order.min():+z.2f}, on {lowest_order(analysis.results, gain)}."
     )
 
 
@@ -90,7 +97,7 @@ def _order_effect(analysis: Analysis) -> Iterator[str]:
         elif method in analysis.seedless and level.deviation:
             noiseless.append(f"{method} ({level.deviation:.2f})")
         elif effect is None or effect.matters is None:
-            too_few += [method] * (method not in tested)
+            too_few += [method] * (method not in tested and not analysis.results.has_balanced)
         elif not effect.matters:
             not_shown.append(method)
         else:
@@ -147,23 +154,6 @@ def _even_against_group(analysis: Analysis) -> Iterator[str]:
         above="The gain is larger on even than on group orders for {}.",
         below="The gain is smaller on even than on group orders for {}.",
     )
-
-
-def _swaps(analysis: Analysis) -> Iterator[str]:
-    compared, methods = analysis.swaps, len(analysis.pooled)
-    changing = [
-        f"{first} and {second} ({counted(swaps.first_ahead, 'order')} to {swaps.second_ahead})"
-        for (first, second), swaps in compared.items()
-        if swaps.first_ahead and swaps.second_ahead
-    ]
-    which = "methods" if 2 * len(compared) == methods * (methods - 1) else "the methods compared"
-    if changing:
-        yield (
-            f"{len(changing)} of {counted(len(compared), 'pair')} of {which} changed places from "
-            f"one order to another, which seed noise can also cause: {listed(changing, '; ')}."
-        )
-    elif compared:
-        yield "No two methods changed places from one order to another."
 
 
 def _scores(analysis: Analysis) -> Iterator[str]:

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from ..results.intervals import Interval
 from ..results.over_orders import Estimate, OverOrders
@@ -81,6 +82,12 @@ class Bold(str):
     bold = True
 
 
+class Starred(str):
+    """A number with a star after it, which hangs outside its column."""
+
+    starred = True
+
+
 @dataclass(frozen=True)
 class Table:
     title: str
@@ -98,6 +105,8 @@ class Table:
 
     def _float(self, start: int, rows: list[list[str]]) -> str:
         def cell(text: str) -> str:
+            if isinstance(text, Starred):
+                return latex_text(text) + r"\rlap{*}"
             bold = isinstance(text, Bold)
             return rf"\textbf{{\boldmath {latex_text(text)}}}" if bold else latex_text(text)
 
@@ -136,6 +145,8 @@ class Table:
 
     def markdown(self) -> str:
         def cell(text: str) -> str:
+            if isinstance(text, Starred):
+                return markdown_text(f"{text}*")
             return f"**{markdown_text(text)}**" if isinstance(text, Bold) else markdown_text(text)
 
         def line(cells: list[str]) -> str:
@@ -145,6 +156,18 @@ class Table:
 
         rule = "|" + " --- |" * self.names + " ---: |" * (len(self.columns) - self.names)
         return "\n".join([line(self.columns), rule, *map(line, self.rows)])
+
+    def text(self) -> str:
+        """For a terminal: no number is ever cut or wrapped."""
+        whole = [self.columns, *(row for row in self.rows if len(row) == len(self.columns))]
+        widths = [max(map(len, cells)) for cells in zip(*whole, strict=True)]
+
+        def cell(place: int, text: str) -> str:
+            aligned = (text.ljust if place < self.names else text.rjust)(widths[place])
+            return aligned + ("*" if isinstance(text, Starred) else " ")
+
+        lines = ("  ".join(map(cell, range(len(row)), row)) for row in [self.columns, *self.rows])
+        return "\n".join(line.rstrip() for line in lines)
 
 
 def number(value: float | None, form: str = ".2f") -> str:
@@ -200,13 +223,27 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
+def setting(results: ResultSet) -> str:
+    """Such as "on cifar100 in 10 phases (tasks) of 10 classes"."""
+    protocol = f"under the protocol {results.protocol}" if results.protocol else ""
+    if len(sizes := {order.sizes for order in results.orders.values()}) == 1:
+        runs = [(size, len(list(same))) for size, same in groupby(sizes.pop())]
+        if len(runs) <= 3:
+            parts = " and then ".join(
+                f"{counted(count, 'phase')} of {size}" for size, count in runs
+            )
+            parts = re.sub(r"phase(s?)", r"phase\1 (task\1)", parts, count=1)
+            protocol = f"in {parts} {'class' if runs[-1][0] == 1 else 'classes'}"
+    return f"on {results.dataset} {protocol}".strip() if results.dataset else protocol
+
+
 def mix(results: ResultSet) -> str:
     """The orders that the means are over, such as "6 class orders (3 even and 3 group)"."""
     runs = results.runs[results.runs["family"].isin(results.pooled)]
     counts = runs.groupby("family", sort=False)["order_id"].nunique()
     total = runs["order_id"].nunique()
-    if len(counts) == 1 and str(counts.index[0]).casefold() in ("random", "even", "group"):
-        return counted(total, f"{counts.index[0]} class order")
+    if results.kind:
+        return counted(total, f"{results.kind} class order")
     if not 1 < len(counts) <= MOST_NAMED + 1 or counts.max() == 1:
         return counted(total, "class order")
     return f"{total} class orders ({listed([f'{n} {family}' for family, n in counts.items()])})"

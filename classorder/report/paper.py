@@ -1,37 +1,64 @@
 """`report --paper`: one table, one figure, one paragraph, and the orders for the supplement."""
 
 from collections.abc import Iterator, Sequence
+from importlib.resources import files
 from itertools import groupby
 from pathlib import Path
 
 from ..errors import InputError
 from ..files import write_text, written_whole
+from ..orders.published import NAMED, PODNET
 from ..progress import log
 from ..results.analysis import Analysis
+from ..results.intervals import Ints
+from ..results.result_set import ResultSet
 from ..version import __version__
 from .cautions import disagreements
 from .drawing import Picture
-from .main_table import LABEL
-from .markup import LATEX_PACKAGES, Table, counted, in_words, latex_file, latex_text, listed, mix
+from .main_table import LABEL, classifiers
+from .markup import (
+    LATEX_PACKAGES,
+    Table,
+    counted,
+    in_words,
+    latex_file,
+    latex_text,
+    listed,
+    mix,
+    setting,
+)
+from .order_findings import changes_of_place, standard_orders
 from .stress_findings import claims
 
-FILES = ("table.tex", "figure.pdf", "paragraph.tex", "orders.tex")
+FILES = ("table.tex", "figure.pdf", "paragraph.tex", "references.bib", "orders.tex")
+# The families of orders behind which each entry of references.bib stands.
+SOURCES = {
+    "rebuffi2017": ("icarl", "podnet-1"),
+    "douillard2020": tuple(PODNET),
+    "mckay1979": ("balanced",),
+    "masana2020": ("clumped", "spread", "coarse", *(name for name in NAMED if "confusion" in name)),
+    "he2022": ("clumped", "spread", "even", "group", "greedy"),
+    "lai2026": ("edge-hard", "edge-easy"),
+}
 CREDIT = f"% Written by classorder {__version__}, for \\input."
 NEEDS = f"Needs \\usepackage{{{LATEX_PACKAGES}}}."
 MOST_WORDS = 190
+MOST_SEEDS = 8  # that are named
 
 
 def write_paper(
     folder: Path, table: Table, picture: Picture | None, analyses: Sequence[Analysis]
 ) -> None:
-    if picture is None or not table.rows:
+    finished = [analysis for analysis in analyses if analysis.levels]
+    if picture is None or not finished:
         raise InputError("--paper: no run has a result yet. Fill some in, or leave it out.")
     figure = picture.file("pdf")
     write_text(folder / "table.tex", f"{CREDIT} {NEEDS}\n{table.latex()}\n")
     with written_whole(folder / "figure.pdf") as scratch:
         scratch.write_bytes(figure)
-    finished = [analysis for analysis in analyses if analysis.levels]
     write_text(folder / "paragraph.tex", latex_file(_paragraph(finished)))
+    references = files(__package__) / "templates" / "references.bib"
+    write_text(folder / "references.bib", references.read_text(encoding="utf-8"))
     write_text(folder / "orders.tex", f"{CREDIT}\n{latex_file(_orders(analyses))}\n")
     log.info("A caption for %s: %s", folder / "figure.pdf", picture.caption)
 
@@ -62,7 +89,7 @@ def _orders(analyses: Sequence[Analysis]) -> str:
 def _paragraph(analyses: Sequence[Analysis]) -> str:
     """As LaTeX. Findings are named one by one where that fits, and otherwise counted."""
     for named in (True, False):
-        sentences = [*_design(analyses, named), *_method(analyses)]
+        design, sentences = [*_design(analyses, named)], [*_method(analyses)]
         if named:
             for own in analyses:
                 where = f"On {own.results.title}:" if len(analyses) > 1 else ""
@@ -70,17 +97,23 @@ def _paragraph(analyses: Sequence[Analysis]) -> str:
                 sentences += [where, *stressed, *_named(own)]
         else:
             sentences += _tallied(analyses)
-        if _words(sentences) <= MOST_WORDS:
+        if _words(design + sentences) <= MOST_WORDS:
             break
     if len(analyses) == 1:
-        uncorrected = (
-            f"Without correction, {text[0].lower()}{text[1:]}"
-            for text in disagreements(analyses[0])
-        )
-        for extra in [*_order_effect(analyses[0]), *uncorrected]:
-            sentences += [extra] * (_words([*sentences, extra]) <= MOST_WORDS)
-    first, *rest = [latex_text(sentence) for sentence in sentences if sentence]
-    return "\n".join([rf"{first.removesuffix('.')} (Table~\ref{{{LABEL}}}).", *rest]) + "\n"
+        [own] = analyses
+        uncorrected = (f"Without correction, {t[0].lower()}{t[1:]}" for t in disagreements(own))
+        for extra in [
+            *changes_of_place(own),
+            *standard_orders(own),
+            *_order_effect(own),
+            *uncorrected,
+        ]:
+            sentences += [extra] * (_words([*design, *sentences, extra]) <= MOST_WORDS)
+    first, *rest = [latex_text(sentence) for sentence in design + sentences if sentence]
+    families = {kind for own in analyses for kind in own.results.kinds}
+    keys = [f"classorder:{key}" for key, used in SOURCES.items() if families & set(used)]
+    cited = rf"~\cite{{{','.join(keys)}}}" * bool(keys)
+    return "\n".join([rf"{first.removesuffix('.')}{cited} (Table~\ref{{{LABEL}}}).", *rest]) + "\n"
 
 
 def _words(sentences: Sequence[str]) -> int:
@@ -99,22 +132,26 @@ def _design(analyses: Sequence[Analysis], named: bool) -> Iterator[str]:
         counts = [count for own in analyses for count in _seed_counts(own)]
         seeds = {f"{_range(counts)} seeds on each"}
     if len(analyses) == 1 or (named and len(analyses) <= 3):
-        settings = listed([_setting(own) for own in analyses])
+        settings = listed([setting(own.results) for own in analyses])
     else:
         settings = f"on {len(analyses)} pairs of a data set and a protocol"
-    yield " ".join(f"We ran {methods} {settings}".split()) + f" with {orders} and {seeds.pop()}."
+    text = " ".join(f"We ran {methods} {settings}".split()) + f" with {orders} and {seeds.pop()}"
+    results = [own.results for own in analyses]
+    more = [name for own in results for name, on in own.columns.items() if _is_apart(own, on)]
+    yield text + (f", and also with {listed(list(dict.fromkeys(more)))}." if more else ".")
+    runs = [own.runs.drop_duplicates(["method", "order_id", "seed"]) for own in results]
+    numbers = list(dict.fromkeys(seed for own in runs for seed in own["seed"] if seed))
+    text = f"That makes {counted(sum(map(len, runs)), 'run')}"
+    if 0 < len(numbers) <= MOST_SEEDS:
+        text += f" (seed{'s' * (len(numbers) > 1)} {', '.join(numbers)})"
+    if versions := {str(o["version"]) for own in results for o in own.origins if "version" in o}:
+        text += f", on classorder's standard orders {listed(sorted(versions))}"
+    yield f"{text}."
+    yield from filter(None, [classifiers(results)])
 
 
-def _setting(analysis: Analysis) -> str:
-    results = analysis.results
-    protocol = f"under the protocol {results.protocol}" if results.protocol else ""
-    sizes = {order.sizes for order in results.orders.values()}
-    if len(sizes) == 1:
-        runs = [(size, len(list(same))) for size, same in groupby(sizes.pop())]
-        if len(runs) <= 3:
-            parts = [f"{counted(count, 'phase')} of {size}" for size, count in runs]
-            protocol = f"in {' and then '.join(parts)} {'class' if runs[-1][0] == 1 else 'classes'}"
-    return f"on {results.dataset} {protocol}".strip() if results.dataset else protocol
+def _is_apart(results: ResultSet, orders: Ints) -> bool:
+    return orders[0] not in results.orders_of(results.pooled)
 
 
 def _seed_counts(analysis: Analysis) -> list[int]:

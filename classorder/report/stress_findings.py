@@ -55,6 +55,7 @@ def claims(found: Confirmed) -> list[str]:
 
 def stress_findings(found: Confirmed) -> Iterator[str]:
     """The claims, and all that changes how they should be read."""
+    yield from (_plan(found, group) for group in found.groups if group.family == "given")
     yield from claims(found)
     if found.errors:
         yield f"The first was {found.errors[0]}"
@@ -80,9 +81,24 @@ def stress_findings(found: Confirmed) -> Iterator[str]:
         )
 
 
+def _plan(found: Confirmed, plan: GroupResult) -> str:
+    value = f"{plan.interval.mean:{sign_of(found)}z.2f}{unit_of(found)}"
+    text = f"On your order {plan.label}, the {_what(found)} is {value}."
+    for words, gap in (
+        ("Against the shuffles, that is", plan.against_shuffles),
+        ("The best order found gains on it by", plan.behind_best),
+    ):
+        text += f" {words} {in_words(gap, ' points', '+', found.level)}." if gap else ""
+    return text
+
+
+def _what(found: Confirmed) -> str:
+    return f"{quantity(found)} of {found.method}" + f" over {found.baseline}" * bool(found.baseline)
+
+
 def _verdict(found: Confirmed) -> str:
     assert found.spread
-    what = f"{quantity(found)} of {found.method}" + f" over {found.baseline}" * bool(found.baseline)
+    what = _what(found)
     if found.verdict == "identical":
         tried = "" if found.proved_identical else " that was tried"
         return f"The {what} is identical on every order{tried}."

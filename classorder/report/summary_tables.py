@@ -8,12 +8,12 @@ import pandas as pd
 from ..measures import MEASURES
 from ..orders.families import DRAWN
 from ..results.analysis import MOST_FOR_ALL_PAIRS, Analysis
-from ..results.baseline_order import MOST_DROPS, ClassDrop, Difference, class_drops
+from ..results.baseline_order import Difference, class_drops
 from ..results.order_effect import Disparity
 from ..results.over_orders import ORDERS_FOR_A_CLAIM, OverOrders
 from ..results.reading.results_file import SCORE
 from ..results.result_set import ResultSet
-from .markup import NOTHING, Table, in_cell, lowest_order, number
+from .markup import NOTHING, Table, in_cell, listed, lowest_order, number
 
 MOST_ORDERS = 8  # whose classes' drops are listed
 INTERVAL = f"The 95% interval covers other orders and seeds, and needs {ORDERS_FOR_A_CLAIM} orders."
@@ -272,34 +272,38 @@ def differences(results: ResultSet, baseline: int, found: Sequence[Difference]) 
     families = sorted(results.families, key=lambda family: results.roles[family] in DRAWN)
     orders = [baseline, *(int(order) for name in families for order in results.families[name])]
     orders = list(dict.fromkeys(orders))
-    return [difference, *(_drops(results, method, orders) for method in results.methods)]
+    drops = [losses(results, m, order) for m in results.methods for order in orders[:MOST_ORDERS]]
+    return [difference, *drops]
 
 
-def _drops(results: ResultSet, method: str, orders: list[int]) -> Table:
-    title = results.class_title
+def losses(results: ResultSet, method: str, order: int) -> Table:
+    """An order phase by phase, with the old classes that each phase costs most."""
+    title, drops = results.class_title, class_drops(results, method, order)
 
-    def row(order: int, drop: ClassDrop) -> list[str]:
-        mistakes = ", ".join(f"{title(name)} ({share:.0f}%)" for name, share in drop.taken_for)
-        names = [results.labels[order], str(drop.phase), title(drop.name), mistakes or NOTHING]
-        return [*names, f"{drop.before:.1f}", f"{drop.after:.1f}"]
+    def row(number: int, phase: Sequence[str]) -> list[str]:
+        own = [drop for drop in drops if drop.phase == number]
+        falls = [f"{title(drop.name)} {drop.before:.0f} to {drop.after:.0f}" for drop in own]
+        taken = [f"{title(name)} ({share:.0f}%)" for name, share in own[0].taken_for] if own else []
+        cells = [
+            listed(list(map(title, phase)), rest="more"),
+            *map(", ".join, (falls[:1], taken, falls[1:])),
+        ]
+        return [str(number), *(cell or NOTHING for cell in cells)]
 
-    found = [(o, drop) for o in orders[:MOST_ORDERS] for drop in class_drops(results, method, o)]
-    note = (
-        f"For each phase, up to {MOST_DROPS} old classes, and their accuracy before and after it. "
-    )
-    if any(drop.at_the_end for _, drop in found):
+    note = "Old classes' accuracy before and after each phase (a task, or a release). "
+    if any(drop.at_the_end for drop in drops):
         note += (
             "These runs keep only their last confusion matrix, so Taken for is the share of the "
             "class's mistakes after the last phase, among the classes that had arrived by this one."
         )
     else:
         note += "Taken for is the share of the class's test images that this phase turned wrong."
-    if len(orders) > MOST_ORDERS:
-        note += f" The first {MOST_ORDERS} orders of {len(orders)}."
+    label = results.labels[order]
+    phases = results.phases.get(label, ()) if drops else ()
     return Table(
-        f"The old classes that lose most under {method}",
+        f"What {method} loses on the order {label}",
         note,
-        ["Order", "Phase", "Class", "Taken for", "Before", "After"],
-        [row(*pair) for pair in found],
-        names=4,
+        ["Phase", "Adds", "Loses most", "Taken for", "Then"],
+        [row(*pair) for pair in enumerate(phases, 1)],
+        names=5,
     )

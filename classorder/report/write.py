@@ -66,7 +66,7 @@ def write_report(
             "worst_class_accuracy". By default a stress test's own, or that of the study's
             published figures, or else the first that is filled in.
         out: an .html, .md or .tex file. Only the first has figures.
-        paper: a folder for table.tex, figure.pdf, paragraph.tex and orders.tex.
+        paper: a folder for table.tex, figure.pdf, paragraph.tex, references.bib and orders.tex.
 
     Returns:
         The findings as sentences, under a title for each data set and protocol.
@@ -122,6 +122,16 @@ def _chapter(analysis: Analysis, order: int | None, looks: dict[str, Mark], draw
         "even_minus_group": [
             _numbers(own, method=m) for m, own in analysis.even_minus_group.items()
         ],
+        "means": [
+            _numbers(mean[0], method=m) | {"runs": mean[1]}
+            for m in results.methods
+            if (mean := analysis.over_shuffles(m))
+        ],
+        "by_order": [
+            {"method": m, "order": results.labels[k], "value": value} | _against(analysis, k, m)
+            for m, own in analysis.on_every_order.items()
+            for k, value in zip(own.orders.tolist(), own.per_order.tolist(), strict=True)
+        ],
     }
     if order is not None:
         found, labels = differences(analysis, order), results.labels
@@ -142,6 +152,12 @@ def _chapter(analysis: Analysis, order: int | None, looks: dict[str, Mark], draw
 
 def _numbers(found: Interval, **names: str) -> dict[str, Any]:
     return names | {"mean": found.mean, "low": found.low, "high": found.high}
+
+
+def _against(analysis: Analysis, order: int, method: str) -> dict[str, float | None]:
+    found = analysis.against_mean(order, method)
+    figures = (found.mean, found.low, found.high) if found else (None, None, None)
+    return dict(zip(("against_mean", "low", "high"), figures, strict=True))
 
 
 def _html(table: Table, picture: Picture | None, chapters: Sequence[Chapter]) -> str:

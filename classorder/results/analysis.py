@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import unknown
-from ..measures import MEASURES, Measure
-from .intervals import Floats, Mean, holm
+from ..measures import AVERAGE, FINAL, MEASURES, Measure
+from .intervals import Floats, Ints, Mean, holm
 from .order_effect import (
     Disparity,
     OrderEffect,
@@ -25,6 +25,7 @@ from .over_orders import (
     Estimate,
     OverOrders,
     Runs,
+    against_shuffles,
     comparable,
     family_difference,
     gain,
@@ -65,6 +66,11 @@ class Analysis:
         }
 
     @property
+    def accuracies(self) -> list["Analysis"]:
+        """Those of average and of final accuracy, where the runs give them."""
+        return [self.by_measure[m.name] for m in (AVERAGE, FINAL) if m.name in self.by_measure]
+
+    @property
     def other(self) -> "Analysis | None":
         """That of average accuracy, where this is of final accuracy; and the reverse."""
         return self.by_measure.get(self.measure.other.name) if self.measure.is_accuracy else None
@@ -88,8 +94,8 @@ class Analysis:
         results, families = self.results, self.results.families
         tables = {}
         if len(results.pooled) > 1:
-            whole = len(results.pooled) == len(families)
-            tables[ALL if whole else "all but the chosen"] = self.pooled
+            some = "all shuffles" if results.has_balanced else "all but the chosen"
+            tables[ALL if len(results.pooled) == len(families) else some] = self.pooled
         largest = sorted(families, key=lambda family: -len(families[family]))[:MOST_FAMILIES]
         for family, orders in families.items():
             if len(families) <= MOST_FAMILIES or (family in largest and len(orders) > 1):
@@ -98,8 +104,42 @@ class Analysis:
 
     @cached_property
     def levels(self) -> dict[str, OverOrders]:
-        possible = self.measure.bounds()
-        return {name: mean_over_orders(runs).within(possible) for name, runs in self.pooled.items()}
+        return {method: self._level(runs) for method, runs in self.pooled.items()}
+
+    def _level(self, runs: Runs) -> OverOrders:
+        return mean_over_orders(runs, self.results.sets).within(self.measure.bounds())
+
+    @cached_property
+    def _shuffles(self) -> Ints:
+        return self.results.orders_of(self.results.shuffles)
+
+    def over_shuffles(self, method: str) -> tuple[OverOrders, int] | None:
+        """Its mean over the shuffles and balanced orders alone, and the number of their runs."""
+        runs = self.runs_on(self._shuffles, method)
+        return None if runs is None else (self._level(runs), len(runs.order))
+
+    def runs_on(self, orders: Ints, method: str, baseline: str | None = None) -> Runs | None:
+        """Its runs on these orders, or with a baseline their gains; None where there are none."""
+        if not {method, baseline or method} <= self.every.keys():
+            return None
+        runs = self.every[method].on(orders)
+        if baseline and len(runs.order):
+            both = comparable(runs, self.every[baseline])
+            if not isinstance(both, Runs):  # the methods have seeds of their own
+                common = both[0].orders
+                if not len(common):
+                    return None
+                both = Runs(common, 0 * common, both[0].order_means - both[1].order_means)
+            runs = replace(both, values=self.measure.sign * both.values)
+        return runs if len(runs.order) else None
+
+    def against_mean(self, order: int, method: str, baseline: str | None = None) -> Estimate | None:
+        """Its value or its gain on one order, against that on the shuffles. Positive is better."""
+        both = (self.runs_on(on, method, baseline) for on in (np.array([order]), self._shuffles))
+        sign = 1 if baseline else self.measure.sign
+        found = [replace(runs, values=sign * runs.values) for runs in both if runs is not None]
+        possible = self.measure.bounds(2 if baseline else 1)
+        return against_shuffles(*found).within(possible) if len(found) == 2 else None
 
     @cached_property
     def on_every_order(self) -> dict[str, OverOrders]:
@@ -110,9 +150,8 @@ class Analysis:
         return {m: found for (m, b), found in self.gains_on(self.every).items() if b == baseline}
 
     def family_level(self, family: str, method: str) -> Estimate | None:
-        if (runs := self.by_family[family].get(method)) is None:
-            return None
-        return mean_over_orders(runs).within(self.measure.bounds())
+        runs = self.by_family[family].get(method)
+        return None if runs is None else self._level(runs)
 
     @cached_property
     def seedless(self) -> list[str]:
@@ -153,7 +192,7 @@ class Analysis:
         signed = {
             name: replace(r, values=self.measure.sign * r.values) for name, r in table.items()
         }
-        found = _known({pair: gain(signed[pair[0]], signed[pair[1]]) for pair in pairs})
+        found = _known({(a, b): gain(signed[a], signed[b], self.results.sets) for a, b in pairs})
         return {pair: own.within(self.measure.bounds(1)) for pair, own in found.items()}
 
     @cached_property
@@ -184,12 +223,15 @@ class Analysis:
     def order_effects(self) -> dict[str, OrderEffect]:
         return _known({method: order_effect(runs) for method, runs in self.pooled.items()})
 
+    @property
+    def pairs(self) -> list[Pair]:
+        """The methods that may change places."""
+        few = len(self.pooled) <= MOST_FOR_ALL_PAIRS
+        return list(combinations(self.pooled, 2) if few else pairwise(self.ranking))
+
     @cached_property
     def swaps(self) -> dict[Pair, Swaps]:
-        table = self.pooled
-        few = len(table) <= MOST_FOR_ALL_PAIRS
-        pairs = combinations(table, 2) if few else pairwise(self.ranking)
-        found = _known({(a, b): rank_swaps(table[a], table[b]) for a, b in pairs})
+        found = _known({(a, b): rank_swaps(self.pooled[a], self.pooled[b]) for a, b in self.pairs})
         return {pair: swaps for pair, swaps in found.items() if swaps.orders > 1}
 
     @cached_property

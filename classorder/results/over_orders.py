@@ -3,7 +3,7 @@
 A run is  mean + (its order's effect) + (its seed's effect, the same on every order) + noise.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -25,6 +25,7 @@ from .intervals import (
 
 # From two orders, an interval's width would rest on a single difference.
 ORDERS_FOR_A_CLAIM = 3
+SETS_FOR_AN_INTERVAL = 5  # of fewer balanced sets, the larger t costs more than balance saves
 _TINY = 1e-9
 
 
@@ -101,10 +102,37 @@ class OverOrders(Estimate):
         return [int(order) for order in self.orders[self.per_order - self.per_order.min() < TIED]]
 
 
-def mean_over_orders(runs: Runs) -> OverOrders:
+def mean_over_orders(runs: Runs, sets: Ints | None = None) -> OverOrders:
+    """`sets` numbers each order's balanced set, with -1 for none.
+
+    The orders of a set are not independent, but sets are. So where all orders are in sets, and
+    there are enough of those, a set takes the place of an order in the mean and its interval.
+    """
     if runs.ignores_seed:  # so they are one seed, whose effect is not measured
         runs = Runs(runs.orders, np.zeros_like(runs.orders), runs.order_means)
-    return _estimate(runs.order_means, runs.values, [runs])
+    found = _estimate(runs.order_means, runs.values, [runs])
+    if sets is None or -1 in (own := sets[runs.order]) or len(set(own)) < SETS_FOR_AN_INTERVAL:
+        return found
+    cells, cell = np.unique(np.c_[own, runs.seed], axis=0, return_inverse=True)
+    whole = mean_over_orders(Runs(cells[:, 0], cells[:, 1], _means(cell, runs.values)))
+    if whole.identical:
+        return found
+    return replace(found, mean=whole.mean, low=whole.low, high=whole.high, parts=whole.parts)
+
+
+def against_shuffles(own: Runs, shuffles: Runs) -> Estimate:
+    """One order's mean minus the shuffles', ± the prediction interval of one more shuffle.
+
+    So it excludes zero if the order lies beyond what a shuffle and its seed would give. An order
+    that lacks some of the shuffles' seeds is judged by the scatter of their single runs.
+    """
+    means, count = shuffles.order_means, len(shuffles.orders)
+    difference = own.values.mean(axis=0) - means.mean(axis=0)
+    scatter = means if np.isin(shuffles.seed, own.seed).all() else shuffles.values
+    if count < ORDERS_FOR_A_CLAIM or are_identical(scatter) or own.order[0] in shuffles.orders:
+        return Estimate(difference.item(), count=count)
+    variance = Variance(scatter.var(axis=0, ddof=1) * (1 + 1 / count), count - 1)
+    return Estimate.of(Mean(difference, variance), count)
 
 
 def comparable(first: Runs, second: Runs) -> Runs | tuple[Runs, Runs]:
@@ -118,10 +146,10 @@ def comparable(first: Runs, second: Runs) -> Runs | tuple[Runs, Runs]:
     return both if 2 * len(both.order) > most else (first, second)
 
 
-def gain(method: Runs, baseline: Runs) -> OverOrders | None:
+def gain(method: Runs, baseline: Runs, sets: Ints | None = None) -> OverOrders | None:
     """Method minus baseline; None where they have no order in common."""
     if isinstance(compared := comparable(method, baseline), Runs):
-        return mean_over_orders(compared)
+        return mean_over_orders(compared, sets)
     first, second = compared
     if not len(first.order):
         return None

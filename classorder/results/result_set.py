@@ -4,14 +4,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..distances.matrix import DistanceMatrix
+from ..files import read_json
 from ..learners.outcome import Outcome
 from ..measures import MEASURES, Measure
-from ..orders.families import DRAWN, Role
+from ..orders.families import DRAWN, ICARL_SEED, Role
 from ..orders.order import Order
 from .intervals import Ints
 from .over_orders import Runs
@@ -21,6 +23,7 @@ from .record import Published
 from .verdict import Confirmed
 
 RunKey = tuple[str, str, str]  # method, order_id, seed
+MOST_COLUMNS = 5  # of the main table, beside the mean
 
 
 @dataclass
@@ -55,6 +58,16 @@ class ResultSet:
 
     def class_title(self, name: str) -> str:
         return self.titles.get(name, name)
+
+    def classifier(self, method: str) -> str | None:
+        """CNN or NME, for a method that has both: from its log, or from a run's run.json."""
+        paths = (folder / "run.json" for key, folder in self.folders.items() if key[0] == method)
+        if method in self.classifiers or not (path := next(filter(Path.exists, paths), None)):
+            return self.classifiers.get(method)
+        run = read_json(path)
+        if (identity := run.get("identity", {})).get("method") in ("pycil", "pilot"):
+            return str(identity["settings"].get("classifier", "cnn")).upper()
+        return str(run.get("recipe", {}).get("readout", "")).upper() or None
 
     @cached_property
     def runs(self) -> pd.DataFrame:
@@ -120,9 +133,91 @@ class ResultSet:
         return [family for family, role in self.roles.items() if role in roles]
 
     @cached_property
+    def origins(self) -> list[dict[str, Any]]:
+        """Of each order, by its number. Without its file, there is only its family's label."""
+        family = dict(self.labelled_orders[["order_id", "family"]].to_numpy())
+        return [
+            dict(self.orders[key].origin) if key in self.orders else {"family": family[key]}
+            for key in self.place
+        ]
+
+    @cached_property
+    def kinds(self) -> list[str]:
+        """Each order's family by its origin, whatever its label. Seed 1993's shuffle is icarl."""
+        named = ((str(own.get("family")), own.get("seed")) for own in self.origins)
+        return ["icarl" if own == ("random", ICARL_SEED) else own[0] for own in named]
+
+    def of_origin(self, *families: str) -> list[int]:
+        return [order for order, kind in enumerate(self.kinds) if kind in families]
+
+    @cached_property
+    def sets(self) -> Ints:
+        """The number of each order's balanced set; -1 for an order that is in none."""
+        found = np.full(len(self.origins), -1)
+        numbers: dict[tuple[Any, Any], int] = {}
+        for order in self.of_origin("balanced"):
+            key = self.origins[order].get("seed"), self.origins[order].get("count")
+            found[order] = numbers.setdefault(key, len(numbers))
+        return found
+
+    @cached_property
+    def has_balanced(self) -> bool:
+        return bool(self.runs["family"].isin(self.of_role("balanced")).any())
+
+    @cached_property
+    def shuffles(self) -> list[str]:
+        """The families that sample all orders alike.
+
+        A lone shuffle beside balanced ones is the user's own order, on which methods were tuned.
+        """
+        lone = [
+            f for f in self.of_role("random") if self.has_balanced and len(self.families[f]) < 2
+        ]
+        return [family for family in self.of_role("balanced", "random") if family not in lone]
+
+    @cached_property
     def pooled(self) -> list[str]:
         """The families that a mean over orders takes: the drawn ones, or the next best."""
-        return self.of_role(*DRAWN) or self.of_role("listed") or list(self.roles)
+        drawn = self.shuffles if self.has_balanced else self.of_role(*DRAWN)
+        return drawn or self.of_role("listed") or list(self.roles)
+
+    @property
+    def kind(self) -> str:
+        """How the orders of a mean were drawn, if all in one way."""
+        roles = {self.roles[family] for family in self.pooled}
+        return roles.pop() if len(roles) == 1 and roles <= set(DRAWN) else ""
+
+    def orders_of(self, families: list[str]) -> Ints:
+        """Those that have a result."""
+        ran = self.runs.loc[self.runs["family"].isin(families), "order_id"]
+        return np.unique(ran.map(self.place).to_numpy(np.int64))
+
+    @cached_property
+    def columns(self) -> dict[str, Ints]:
+        """What the main table shows beside the mean: single orders, and families of draws."""
+        pooled, ran = self.orders_of(self.pooled), self.orders_of(list(self.roles))
+        usual = [k for k in ran if self.kinds[k] == "icarl" and pooled.tolist() != [k]]
+        found = {self.labels[order]: np.array([order]) for order in usual}
+        few = len(self.labels) <= MOST_COLUMNS and not self.has_balanced
+        for family, role in self.roles.items():
+            orders = np.intersect1d(self.families[family], ran)
+            if np.array_equal(orders, pooled) or (role == "stress" and self.confirmed):
+                continue
+            if role in DRAWN and len(orders) > 1:
+                if family not in self.shuffles or self.shuffles != self.pooled:
+                    found[f"{len(orders)} {family}"] = orders
+            elif family not in self.pooled or few:
+                found |= {self.labels[order]: np.array([order]) for order in orders}
+        standard = self.of_origin("hard-first", "clumped")
+        first = sorted(
+            found, key=lambda name: not (self.is_own(name) or found[name][0] in standard)
+        )
+        return {name: orders for name, orders in found.items() if name in first[:MOST_COLUMNS]}
+
+    def is_own(self, label: str) -> bool:
+        """Whether the user brought this order: as a file, a log, or the seed of their framework."""
+        rows = self.rows[self.rows["order"].isin(label.split(" = "))]
+        return bool((rows["role"].isin(["random", "listed"]) | (rows["family"] == "given")).any())
 
     @cached_property
     def chosen(self) -> list[str]:
@@ -134,7 +229,7 @@ class ResultSet:
     @property
     def is_constrained(self) -> bool:
         """Whether the shuffles were drawn under rules, and so are not a sample of all orders."""
-        shuffles = [o.origin for o in self.orders.values() if o.origin.get("family") == "random"]
+        shuffles = [self.origins[k] for k in self.of_origin("random", "balanced")]
         return bool(shuffles) and all("constraints" in origin for origin in shuffles)
 
     def table(self, measure: str, families: list[str] | None = None) -> dict[str, Runs]:

@@ -60,6 +60,7 @@ class GroupResult(BaseModel):
     against_shuffles: Interval | None  # positive is better; None for the shuffles themselves
     runs: int  # fewer than the values, where those were computed
     other_measure: float  # the runs' mean in the accuracy that is shown beside the test's measure
+    behind_best: Interval | None = None  # of a given order: what the search's best gains on it
 
     @property
     def count(self) -> int:

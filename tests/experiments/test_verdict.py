@@ -215,7 +215,7 @@ def test_a_cell_from_fewer_orders_than_its_table_says_so():
     pd.DataFrame(rows | {"final_accuracy": [50, 52, 54, 60]}).to_csv("r.csv", index=False)
     assert "1 to 3 class orders" in published("r.csv")
     table = Path("paper/table.tex").read_text()
-    assert r"52.00 $\pm$ 2.00 &" in table and "60.00 {[}1 order{]}" in table
+    assert r"52.00 $\pm$ 2.00 " in table and "60.00 {[}1 order{]}" in table
 
 
 def test_an_accuracys_interval_ends_at_100():

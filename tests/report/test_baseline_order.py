@@ -90,12 +90,14 @@ def test_one_run_an_order_gets_a_paired_bootstrap_over_test_images(plans, classo
 
 def test_the_class_that_loses_is_named_with_what_it_is_taken_for(plans):
     write_report(plans, baseline_order="ours", out="r.md")
-    assert "| ours | 3 | bee | eel (100%) |" in Path("r.md").read_text()
+    before, after = (own["bee"] for own in nearest_mean_run(PLANS["ours"])[0].per_class[1:])
+    row = f"| 3 | eel and fox | bee {before:.0f} to {after:.0f} |"
+    assert f"{row} eel (100%) |" in Path("r.md").read_text()
     for path in plans.glob("*/predictions.npz"):
         path.unlink()
     said = write_report(plans, baseline_order="ours", out="r.md")["toy, 2x3"]
     assert "needs 2 seeds" in said[0]
-    assert "| ours | 3 | bee | eel (75%), fox (25%) |" in Path("r.md").read_text()
+    assert f"{row} eel (75%), fox (25%) |" in Path("r.md").read_text()
     assert "only their last confusion matrix" in Path("r.md").read_text()
 
 

@@ -42,7 +42,7 @@ def report(workspace, classorder):
 def test_each_baseline_has_its_gains_once(report):
     options = ["--baseline", "a", "--baseline", "B", "--baseline", "b"]
     text, numbers = report(runs({"a": 50, "b": 53, "mine": 58}), *options)
-    assert list(numbers) == ["dataset", "protocol", "measure", "gains", "even_minus_group"]
+    assert list(numbers)[3:] == ["gains", "even_minus_group", "means", "by_order"]
     gains = {(own["method"], own["baseline"]): round(own["mean"]) for own in numbers["gains"]}
     assert gains == {("b", "a"): 3, ("mine", "a"): 8, ("a", "b"): -3, ("mine", "b"): 5}
     assert len(numbers["gains"]) == 4
@@ -59,7 +59,7 @@ def test_less_forgetting_is_a_positive_gain(report):
     )
     assert 9 < numbers["gains"][0]["low"] < numbers["gains"][0]["high"] < 11
     assert "mine is ahead of a" in text
-    assert f"| {frame.groupby(['method', 'order'])['forgetting'].mean().max():.2f} | - |" in (
+    assert f"| mine vs. a | +0.00 (identical) | **{numbers['gains'][0]['mean']:+.2f} (" in (
         Path("r.md").read_text()
     )
 
@@ -92,7 +92,8 @@ def test_renaming_draws_or_repeating_an_order_under_another_label_changes_nothin
     _, numbers = report(frame, "--baseline", "a")
     renamed = frame.replace({"order": {"group-0": "group-3", "group-3": "group-0"}})
     again = frame[frame["order"] == "even-0"].assign(order="even-9")
-    assert report(pd.concat([renamed, again]), "--baseline", "a")[1] == numbers
+    _, same = report(pd.concat([renamed, again]), "--baseline", "a")
+    assert same | {"by_order": []} == numbers | {"by_order": []}
 
 
 def test_a_link_or_a_gain_that_comes_from_the_family_is_told_so(report):
@@ -118,7 +119,7 @@ def test_chosen_orders_enter_no_interval_over_shuffles(report, chosen):
     text, numbers = report(
         pd.concat([shuffles, runs({"a": 50, "mine": 20}, chosen)]), "--baseline", "a"
     )
-    assert numbers == alone
+    assert numbers | {"by_order": []} == alone | {"by_order": []}
     assert "chosen, not drawn" in text
 
 
@@ -198,8 +199,8 @@ def test_a_stress_tests_paper_has_its_shuffles_and_its_confirmed_worst(stress_fo
     table, text, orders = (
         Path(f"paper/{k}.tex").read_text() for k in ("table", "paragraph", "orders")
     )
-    assert r"55.00 $\pm$ 1.00 & 40.50 & 40.50 (38.25, 42.75) \\" in table
-    assert "2 phases of 2 classes with 3 random class orders and a new seed for each" in text
+    assert r"55.00 $\pm$ 1.00 & 30.00 $\pm$ 0.00 & 40.50 (38.25, 42.75) \\" in table
+    assert "(tasks) of 2 classes with 3 random class orders and a new seed for each" in text
     assert "obey given constraints" in text
     assert r"55.00\% over the drawn orders (from 54.00 to 56.00)" in text
     assert r"40.50\%, 95\% interval 38.25 to 42.75" in text

@@ -79,6 +79,7 @@ def _group_result(finding: Finding, group: Group) -> GroupResult:
         against_shuffles=None if group is shuffles else finding.advantage(group, shuffles),
         runs=len(group.runs),
         other_measure=fmean(group.values(MEASURES[finding.question.measure].other.name)),
+        behind_best=finding.advantage(finding.best, group) if group.family == "given" else None,
     )
 
 
