@@ -12,12 +12,14 @@ from .datasets.dataset import DatasetRef
 from .datasets.names import match_names
 from .errors import InputError
 from .experiments.task import tell_pending
-from .experiments.trained_runs import TrainedRuns, trained_runs
+from .experiments.trained_runs import TrainedRuns, trained_runs, with_logged_runs
 from .files import PathLike
 from .measures import find_measure
 from .orders.order import Order
 from .orders.phases import cut, describe_sizes
 from .progress import log, quietly
+from .results.reading.log_rows import holds_logs
+from .results.reading.study_logs import LOGS
 from .results.record import Record
 from .surrogate.fitted.classwise import Layout
 from .surrogate.fitted.predictor import Check, Prediction, fit_predictor
@@ -29,8 +31,9 @@ def predict_accuracy(
     *,
     method: str | None = None,
     measure: str | None = None,
+    classifier: str | Sequence[str] = (),
 ) -> dict[str, Any]:
-    """Predict one new test run of each order, from the runs in a study's or stress test's folder.
+    """Predict one new test run of each order, from the runs of a study, a stress test or logs.
 
     Returns what `classorder predict --json` prints. An `Order` is named there by its id.
 
@@ -38,8 +41,10 @@ def predict_accuracy(
         method: a label, where the folder has several.
         measure: by default the stress test's, or "average_accuracy". If the stress test had a
             baseline, the gain over it is predicted.
+        classifier: for logs, as in `write_report`.
     """
-    return predictions(folder, orders, method, measure).summary()
+    picks = [classifier] if isinstance(classifier, str) else classifier
+    return predictions(folder, orders, method, measure, picks).summary()
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,7 @@ def predictions(
     orders: PathLike | Order | Sequence[PathLike | Order],
     method: str | None,
     measure: str | None,
+    classifier: Sequence[str] = (),
 ) -> Forecast:
     if measure is not None:
         find_measure(measure)
@@ -68,9 +74,12 @@ def predictions(
     if not given:
         raise InputError("There is nothing to predict. Give an order.")
     tell_pending(Path(folder))
-    candidates, record = trained_runs(Path(folder), method)
+    if holds_logs(Path(folder)) or Path(folder, LOGS).exists():
+        candidates, dataset = with_logged_runs(Path(folder), method, classifier)
+    else:
+        candidates, record = trained_runs(Path(folder), method)
+        dataset = _dataset(Path(folder), record)
     layouts = {Layout.of(trained.runs[0].outcome): trained for trained in candidates}
-    dataset = _dataset(Path(folder), record)
     fitting = [_fitting(one, list(layouts), dataset) for one in given]
     if len({layout for layout, _ in fitting}) > 1:
         raise InputError("The orders have different phase sizes. Predict each protocol on its own.")

@@ -13,12 +13,24 @@ from .common import DatasetName, Json, command, print_json, print_table
 if TYPE_CHECKING:
     from ..report.write import Chapter
 
+Classifier = Annotated[
+    list[str] | None,
+    Option(
+        metavar="[METHOD=]cnn|nme",
+        help="Which accuracy to take from logs that have both. Repeatable.",
+        show_default="cnn",
+    ),
+]
+
 
 @command
 def report(
     sources: Annotated[
         list[Path],
-        Argument(metavar="DIR|CSV...", help="Folders of studies or stress tests; results files."),
+        Argument(
+            metavar="DIR|FILE...",
+            help="Folders of studies, stress tests or runs; frameworks' logs; results files.",
+        ),
     ],
     baseline: Annotated[
         list[str] | None,
@@ -36,6 +48,7 @@ def report(
             "worst_class_accuracy."
         ),
     ] = None,
+    classifier: Classifier = None,
     paper: Annotated[
         Path | None,
         Option(metavar="DIR", help="Also write one table, figure and paragraph, and the orders."),
@@ -47,7 +60,9 @@ def report(
     from ..report.paper import FILES
     from ..report.write import write_chapters
 
-    chapters = write_chapters(sources, out, baseline or [], baseline_order, measure, paper)
+    chapters = write_chapters(
+        sources, out, baseline or [], baseline_order, measure, paper, classifier=classifier or ()
+    )
     if as_json:
         findings = {chapter.title: chapter.findings for chapter in chapters}
         numbers = [chapter.numbers for chapter in chapters]
@@ -63,7 +78,8 @@ def print_chapters(chapters: list["Chapter"]) -> None:
 
     for chapter in chapters:
         print(f"\n{chapter.title}")
-        for sentence in chapter.findings:
+        *findings, last = chapter.findings or [""]
+        for sentence in findings if chapter.command else chapter.findings:
             _print_wrapped(f"- {sentence}", indent="  ")
         for table in (table for own in chapter.sections if own.is_open for table in own.tables):
             _print_wrapped(f"{table.title}. {table.note}", before="\n")
@@ -72,6 +88,9 @@ def print_chapters(chapters: list["Chapter"]) -> None:
         if table.rows and not chapter.analysis.is_stress_test:
             _print_wrapped(f"{table.title}. {table.note}", before="\n")
             print(table.text())
+        if chapter.command:  # the last finding leads to it
+            _print_wrapped(last, before="\n")
+            print(chapter.command)
 
 
 def _print_wrapped(text: str, before: str = "", indent: str = "") -> None:
@@ -87,10 +106,11 @@ def plot(
         list[Path],
         Argument(
             metavar="DIR|ORDER|DISTANCES...",
-            help="Folders of studies, stress tests or runs; an order; or a matrix.",
+            help="Folders of studies, stress tests or runs; logs; an order; or a matrix.",
         ),
     ],
     dataset: DatasetName = None,
+    classifier: Classifier = None,
     out: Annotated[
         Path | None, Option(help="A .png, .svg or .pdf file.", show_default="NAME.png")
     ] = None,
@@ -102,7 +122,7 @@ def plot(
     whole = subjects[0].resolve()
     name = "runs" if len(subjects) > 1 else whole.name if whole.is_dir() else whole.stem
     out = out or Path(f"{name}.png")
-    draw(subjects, dataset=dataset, out=out)
+    draw(subjects, dataset=dataset, classifier=classifier or (), out=out)
     if as_json:
         print_json({"out": str(out)})
     else:
@@ -111,7 +131,7 @@ def plot(
 
 @command
 def predict(
-    folder: Annotated[Path, Argument(metavar="DIR", help="A study's or a stress test's folder.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="A study, a stress test, or logs.")],
     orders: Annotated[list[Path], Argument(metavar="ORDER...", help="Order files or flat lists.")],
     method: Annotated[
         str | None, Option(metavar="LABEL", help="Which learner, if the folder has several.")
@@ -123,12 +143,13 @@ def predict(
             show_default="the stress test's, or average_accuracy",
         ),
     ] = None,
+    classifier: Classifier = None,
     as_json: Json = False,
 ) -> None:
     """Predict a learner's accuracy on other orders, from its finished runs. Trains nothing."""
     from ..predicting import predictions
 
-    found = predictions(folder, orders, method, measure)
+    found = predictions(folder, orders, method, measure, classifier or ())
     if as_json:
         print_json(found.summary())
         return

@@ -20,7 +20,10 @@ from ..learners.claim import is_cut_off
 from ..measures import MEASURES
 from ..orders.export import export_order
 from ..progress import log
-from ..results.reading.results_file import SCORE, plain_label, write_results
+from ..results.reading.log_rows import log_rows
+from ..results.reading.logged import LoggedRun
+from ..results.reading.results_file import NAMES, PLAN_COLUMNS, SCORE, plain_label, write_results
+from ..results.reading.study_logs import StudyLogs
 from ..results.record import (
     RECORD,
     RESULTS,
@@ -49,6 +52,7 @@ class Row:
     seed: int
     task: Task | None = None  # None where the user trains elsewhere
     stand_in: bool = False  # the real task waits for distances, or for a search
+    is_logged: bool = False  # a run from --from stands for it, and has the row
 
 
 @dataclass(frozen=True)
@@ -62,10 +66,17 @@ class Contents:
     failed_searches: Mapping[str, str] = field(default_factory=dict)
     inputs: Iterable[Path] = ()  # the user's own files, which may lie in the folder
     planned: bool = False  # under --plan, rows have their task and orders their exports
+    logs: StudyLogs = field(default_factory=StudyLogs)
+    logged: Sequence[LoggedRun] = ()
 
     @cached_property
     def orders(self) -> list[LabelledOrder]:
         return list({row.order.file: row.order for row in self.rows}.values())
+
+    @property
+    def own_rows(self) -> list[Row]:
+        """In results.csv, the logged runs follow these."""
+        return [row for row in self.rows if not row.is_logged]
 
     def label(self, row: Row) -> str:
         """An outdated run is never averaged with a current one: beside those, it has its own."""
@@ -74,7 +85,7 @@ class Contents:
 
     def frame(self) -> pd.DataFrame:
         rows = []
-        for number, row in enumerate(self.rows):
+        for number, row in enumerate(self.own_rows):
             outcome = row.task and row.task.outcome
             measured = {name: getattr(outcome, name, None) for name in MEASURES}
             planned = {"task": row.task.number if row.task else number}
@@ -92,6 +103,9 @@ class Contents:
                     **(planned | {"order_file": row.order.file} if self.planned else {}),
                 }
             )
+        blank = dict.fromkeys(PLAN_COLUMNS if self.planned else (), "")
+        for logged in log_rows(self.logged, self.record().orders if self.logged else ()):
+            rows.append({key: logged[key] for key in [*NAMES, *MEASURES]} | blank)
         return pd.DataFrame(rows)
 
     def record(self) -> Record:
@@ -164,6 +178,7 @@ class Folder:
             self._set_verdicts_aside(earlier)
         elif will_change:
             (self.path / REPORT).unlink(missing_ok=True)
+        contents.logs.save(self.path)
         if contents.rows:
             # The record names both versions first, so a stop between does not look like an edit.
             with written_whole(results) as scratch:

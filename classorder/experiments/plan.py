@@ -93,9 +93,11 @@ def carry_out(plan: Plan) -> Status:
         journal.tell_reused()
         if not plan.study.keep_checkpoints and all(task.outcome for task in tasks):
             shutil.rmtree(plan.folder / "shared", ignore_errors=True)
-    errors = pd.Series([row.task and row.task.error for row in contents.rows], dtype=object)
+    errors = [row.task and row.task.error for row in contents.own_rows]
     return Status(
-        contents.frame().assign(error=errors),
+        contents.frame().assign(
+            error=pd.Series(errors + [None] * len(contents.logged), dtype=object)
+        ),
         sorted({task.number or 0 for task in tasks if task.pending}),
         sorted({task.number or 0 for task in tasks if task.error}),
     )

@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from ..datasets.catalog import is_builtin
+from ..datasets.dataset import DatasetRef
 from ..distances.matrix import DistanceMatrix
 from ..errors import InputError, some, unknown
 from ..learners.claim import is_finished
@@ -11,6 +13,7 @@ from ..learners.outcome import Outcome
 from ..orders.families import role_of
 from ..orders.order import Order
 from ..progress import log
+from ..results.reading.gather import gather
 from ..results.reading.results_file import plain_label
 from ..results.record import RECORD, STRESS_RECORD, Record
 from ..surrogate.fitted.classwise import Observed
@@ -40,6 +43,30 @@ def trained_runs(folder: Path, method: str | None) -> tuple[list[TrainedRuns], R
     if stress:
         return [_of_stress_test(folder, stress, method)], record
     return _of_study(folder, record, method), record
+
+
+def with_logged_runs(
+    source: Path, method: str | None, classifier: Sequence[str]
+) -> tuple[list[TrainedRuns], DatasetRef | None]:
+    """Of logs, or of a study that took some. Only runs whose order is known can teach."""
+    gathered = [results for results in gather([source], classifier=classifier) if results.orders]
+    if not gathered:
+        raise InputError(f"{source}: no log gives its order and phases, which a prediction needs.")
+    label = _label(source, method, (name for results in gathered for name in results.methods))
+    found, dataset = [], None
+    for results in gathered:
+        runs = [
+            Observed(outcome, shuffle=not _is_extreme(results.orders[order]))
+            for (name, order, _), outcome in results.outcomes.items()
+            if name == label and order in results.orders
+        ]
+        if runs:
+            dataset = next(iter(results.orders.values())).dataset
+            distances = next(iter(results.matrices.values()), None)
+            found.append(TrainedRuns(_judged(runs), distances=distances))
+    if not found:
+        raise InputError(f"{source}: the logs of {label} give no order, and a prediction needs it.")
+    return found, dataset if dataset and is_builtin(dataset) else None
 
 
 def _of_stress_test(folder: Path, record: StressRecord, method: str | None) -> TrainedRuns:
@@ -85,7 +112,11 @@ def _of_study(folder: Path, record: Record, method: str | None) -> list[TrainedR
 
 
 def _is_chosen(path: Path) -> bool:
-    return path.exists() and role_of(Order.load(path).origin) in ("chosen", "stress")
+    return path.exists() and _is_extreme(Order.load(path))
+
+
+def _is_extreme(order: Order) -> bool:
+    return role_of(order.origin) in ("chosen", "stress")
 
 
 def _judged(runs: Collection[Observed]) -> list[Observed]:

@@ -14,22 +14,23 @@ COLUMNS = ("training_exp", "eval_exp", "eval_accuracy", "eval_loss")
 def read(path: Path) -> Iterator[Start]:
     head, *rows = read_rows(path)
     places = [head.index(column) for column in COLUMNS]
-    # A test before any training has no training_exp; a last line that is cut off lacks cells.
-    rows = [row for row in rows if len(row) == len(head) and row[places[0]].isdecimal()]
+    rows = [row for row in rows if len(row) == len(head) and row != head]  # the last may be cut off
+    phases = 1 + max((int(row[places[1]]) for row in rows), default=0)
+    rows = [row for row in rows if row[places[0]].isdecimal()]  # else it is before any training
     cells = [row[place].replace("nan", "") for row in rows for place in places]
     numbers = parse_numbers(cells, lambda index: f"{path}, line {rows[index // 4].line}")
     tests: dict[tuple[int, int], set[float]] = {}
     for after, tested, accuracy in zip(numbers[::4], numbers[1::4], numbers[2::4], strict=True):
         tests.setdefault((int(after), int(tested)), set()).add(accuracy)
-    phases, done = (1 + max(map(last, tests), default=-1) for last in (max, lambda key: key[0]))
+    done = 1 + max((after for after, _ in tests), default=-1)
     found = [[tests.get((t, j), set()) for j in range(t + 1)] for t in range(done)]
 
     name = path.resolve().parent.name if path.stem == "eval_results" else path.stem
     # With no settings to compare, two files are never known to be runs of one method.
     start = Start(source=str(path), framework="avalanche", method=name, weighs="phases")
     start.settings = {"file": str(path)}
-    if not done or done < phases or not all(found[-1]):
-        start.problem = aborted(sum(map(all, found)), phases)
+    if done < phases or not all(found[-1]):
+        start.problem = aborted(sum(map(all, found)), max(done, phases))
     elif any(len(own) != 1 for row in found for own in row):
         start.problem = "unreadable: it needs one test of each experience so far, after each"
     elif math.isnan(numbers[-1]):

@@ -24,8 +24,11 @@ _TIME = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d")
 def read(path: Path) -> Iterator[Start]:
     run, block, opening = None, dict[str, str](), (0, "")
     for number, line in enumerate(lines(path), 1):
-        head, marked, text = line.partition(MARK)
+        head, marked, text = line.rpartition(MARK)
         if not marked:
+            continue
+        if run and not block and (epoch := _EPOCH.search(text)):  # as most lines are
+            run.epochs[epoch[1]], run.last_epoch = None, text
             continue
         setting = _SETTING.match(text) if head.endswith("[trainer") else None
         if block and (not setting or setting[1] in block):
@@ -58,13 +61,11 @@ class _Run:
         self.groups: dict[str, list[dict[int, float]]] = {}  # by each group's first position
         self.ends: set[int] = set()
         self.epochs: dict[str, None] = {}
-        self.diverged = False
+        self.last_epoch = ""
 
     def take(self, head: str, text: str) -> None:
         try:
-            if epoch := _EPOCH.search(text):
-                self.epochs[epoch[1]], self.diverged = None, "Loss nan" in text
-            elif result := _RESULT.match(text):
+            if result := _RESULT.match(text):
                 self._result(result[1].lower(), result[2], result[3])
                 self.last = head
             elif learning := re.match(r"Learning on \d+-(\d+)\s", text):
@@ -109,7 +110,7 @@ class _Run:
         done = max((len(scores.curve) for scores in self.start.scores.values()), default=0)
         if done > len(ends) or not self.ends <= set(ends):
             return "unreadable: its phases are not those of its init_cls and increment"
-        if self.diverged:
+        if "Loss nan" in self.last_epoch:
             return "diverged: its last loss is NaN"
         return aborted(done, len(ends)) if done < len(ends) else None
 

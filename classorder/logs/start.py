@@ -12,8 +12,9 @@ from ..datasets.dataset import DatasetRef
 from ..datasets.manifest import builtin_manifest
 from ..errors import InputError
 
+OURS = "classorder"  # as the framework of a single run's folder
 TITLES = {"pycil": "PyCIL", "pilot": "PILOT", "facil": "FACIL", "mammoth": "Mammoth"}
-TITLES |= {"avalanche": "Avalanche"}
+TITLES |= {"avalanche": "Avalanche", OURS: OURS}
 # The frameworks' names for our data sets, where the label ids are known to be ours too.
 _NAMES = {
     "cifar10": "cifar10 cifar10_aa seq-cifar10 seq-cifar10-224 seq-cifar10-224-rs",
@@ -36,7 +37,7 @@ _INCIDENTAL = re.compile(
     r"|conf_\w+|wandb_\w+|nowand|non_verbose|disable_log|print_forget|last_layer_analysis"
     r"|eval_(on_train|epochs)|enable_other_metrics|code_optimization"
 )
-_LONGEST_LINE = 1 << 20
+_BLOCK = 1 << 20  # characters
 
 
 class Scores(BaseModel):
@@ -121,7 +122,8 @@ def lines(path: Path) -> Iterator[str]:
     """In constant memory. Each state of a progress bar is a line, and its bytes do not matter."""
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
-            yield from iter(lambda: file.readline(_LONGEST_LINE), "")
+            while block := file.read(_BLOCK) + file.readline(_BLOCK):
+                yield from block.splitlines(keepends=True)
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}).") from error
 

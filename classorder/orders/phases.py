@@ -1,6 +1,7 @@
 """Phase sizes: from the user's options, a data set's protocol, or the default rule."""
 
 import operator
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby, pairwise
@@ -91,3 +92,9 @@ def protocol_label(sizes: Sequence[int]) -> str:
     return "+".join(
         f"{size}x{count}" if count > 1 or len(runs) == 1 else str(size) for size, count in runs
     )
+
+
+def protocol_phases(label: str) -> int | None:
+    """The number of phases in such a label. None for another's words."""
+    parts = [re.fullmatch(r"\d+(?:x(\d+))?", part) for part in label.split("+")]
+    return sum(int(part[1] or 1) for part in parts if part) if all(parts) else None

@@ -23,6 +23,7 @@ from ..orders.order import Order
 from ..progress import log
 from ..results.analysis import analyse
 from ..results.reading.gather import gather
+from ..results.reading.log_rows import holds_logs
 from ..results.record import RECORD
 from ..tables import TABLE_SUFFIXES
 from .accuracy_figures import main_picture
@@ -38,14 +39,16 @@ def plot(
     subject: Drawable | Sequence[Drawable],
     *,
     dataset: PathLike | DatasetRef | None = None,
+    classifier: str | Sequence[str] = (),
     out: PathLike | None = None,
 ) -> Figure:
     """Draw a report's figure, an order's phases, a matrix's heat map or runs' accuracy.
 
     Args:
         subject: the object, or its file or folder; or what `run_study` or `stress_test` returned.
-            A list of runs is overlaid, and a list of experiments is joined as in a report.
+            A list of runs is overlaid, and a list of experiments or logs is joined as in a report.
         dataset: gives the superclasses and the classes' titles. By default, the subject's own.
+        classifier: for logs, as in `write_report`.
         out: also save the figure as this .png, .svg or .pdf file.
     """
     kind = Path(out).suffix.lower().removeprefix(".") if out is not None else KINDS[0]
@@ -62,13 +65,14 @@ def plot(
         else:
             figure = heat_map(first, *described)
     elif not loaded or len(loaded) not in (len(runs), len(folders)):
-        raise InputError("Give one order, one matrix, runs, or studies and stress tests.")
+        raise InputError("Give one order, one matrix, runs, or studies, stress tests and logs.")
     elif dataset is not None:
         raise InputError("--dataset has no effect on the plot of results. Leave it out.")
     elif folders:
         for folder in folders:
             tell_pending(folder)
-        if (picture := main_picture(analyse(gather(folders)))) is None:
+        picks = [classifier] if isinstance(classifier, str) else classifier
+        if (picture := main_picture(analyse(gather(folders, classifier=picks)))) is None:
             raise InputError(f"{folders[0]}: no run has a result yet, so there is nothing to draw.")
         figure = picture.draw()
     else:
@@ -82,7 +86,7 @@ def plot(
 def _load(
     subject: Drawable, dataset: PathLike | DatasetRef | None
 ) -> Order | DistanceMatrix | RunResult | Outcome | Path:
-    """An experiment is given as its folder."""
+    """An experiment is given as its folder, and logs as their path."""
     if isinstance(subject, Order | DistanceMatrix | RunResult):
         return subject
     if not isinstance(subject, str | os.PathLike):
@@ -90,6 +94,9 @@ def _load(
     path = Path(subject)
     if path.name == RECORD or (path / RECORD).exists():
         return path if path.is_dir() else path.parent
+    is_run = any((path / name).exists() for name in ("run.json", "result.json"))
+    if holds_logs(path) and not is_run:
+        return path
     if path.is_dir() or path.name == "result.json":
         folder = path if path.is_dir() else path.parent
         content = read_json(folder / "result.json")

@@ -20,6 +20,7 @@ from . import summary_tables
 from .accuracy_figures import family_marks, main_picture, only_stress_test
 from .drawing import Mark, Picture
 from .findings import against_an_order, findings
+from .logs import about_the_logs, logs_section, logs_summary, next_step
 from .main_table import main_table
 from .markup import Table, latex_file, latex_text, markdown_text
 from .paper import CREDIT, FILES, NEEDS, write_paper
@@ -41,6 +42,7 @@ class Chapter:
     findings: list[str]
     numbers: dict[str, Any]  # for --json
     sections: list[Section]
+    command: str = ""  # for a shell: the lines that add the standard orders
 
     @property
     def title(self) -> str:
@@ -53,18 +55,20 @@ def write_report(
     baseline: str | Sequence[str] | None = None,
     baseline_order: str | None = None,
     measure: str | None = None,
+    classifier: str | Sequence[str] = (),
     out: PathLike = "report.html",
     paper: PathLike | None = None,
 ) -> dict[str, list[str]]:
-    """Write the report on studies, stress tests or results files, and return its findings.
+    """Write the report on studies, stress tests, logs or results files, and return its findings.
 
     Args:
-        sources: one or more folders, or files with a row for each run.
+        sources: one or more folders, frameworks' logs, or files with a row for each run.
         baseline: the method, or methods, over which every other one's gain is reported.
         baseline_order: the label of the order with which every other one is compared.
         measure: "final_accuracy", "average_accuracy", "forgetting", "backward_transfer" or
             "worst_class_accuracy". By default a stress test's own, or that of the study's
             published figures, or else the first that is filled in.
+        classifier: "nme" or "METHOD=nme", for logs that have both CNN and NME accuracies.
         out: an .html, .md or .tex file. Only the first has figures.
         paper: a folder for table.tex, figure.pdf, paragraph.tex, references.bib and orders.tex.
 
@@ -79,6 +83,7 @@ def write_report(
         baseline_order,
         measure,
         None if paper is None else Path(paper),
+        classifier=[classifier] if isinstance(classifier, str) else classifier,
     )
     return {chapter.title: chapter.findings for chapter in chapters}
 
@@ -90,6 +95,8 @@ def write_chapters(
     baseline_order: str | None = None,
     measure: str | None = None,
     paper: Path | None = None,
+    *,
+    classifier: Sequence[str] = (),
 ) -> list[Chapter]:
     kind = out.suffix.lower()
     if kind not in (".html", ".md", ".tex"):
@@ -97,10 +104,11 @@ def write_chapters(
     check_outputs([out, *(paper / name for name in FILES if paper)], sources)
     for source in sources:
         tell_pending(source)
-    gathered = gather(sources, measure)
+    gathered = gather(sources, measure, classifier=classifier)
     analyses, orders = analyse(gathered, baselines), find_order(gathered, baseline_order)
     looks, drawn = family_marks(analyses), bool(only_stress_test(analyses))
     chapters = [_chapter(*pair, looks, drawn) for pair in zip(analyses, orders, strict=True)]
+    chapters = [_with_logs(chapter, sources) for chapter in chapters]
     table, picture = main_table(analyses), main_picture(analyses)
     if paper is not None:
         write_paper(paper, table, picture, analyses)
@@ -150,6 +158,20 @@ def _chapter(analysis: Analysis, order: int | None, looks: dict[str, Mark], draw
     return Chapter(analysis, said, numbers, list(filter(None, sections)))
 
 
+def _with_logs(chapter: Chapter, sources: Sequence[Path]) -> Chapter:
+    results = chapter.analysis.results
+    if not (section := logs_section(results)):
+        return chapter
+    step, command = next_step(results, sources)
+    return replace(
+        chapter,
+        findings=[*chapter.findings, *about_the_logs(results), *filter(None, [step])],
+        numbers=chapter.numbers | {"logs": logs_summary(results) | {"command": command or None}},
+        sections=[*chapter.sections, section],
+        command=command,
+    )
+
+
 def _numbers(found: Interval, **names: str) -> dict[str, Any]:
     return names | {"mean": found.mean, "low": found.low, "high": found.high}
 
@@ -182,6 +204,7 @@ def _markdown(main: Table, chapters: Sequence[Chapter]) -> str:
     for chapter in chapters:
         blocks.append(f"## {markdown_text(chapter.title)}")
         blocks.append("\n".join(f"- {markdown_text(finding)}" for finding in chapter.findings))
+        blocks += [f"```sh\n{chapter.command}\n```"] if chapter.command else []
         for section in chapter.sections:
             blocks += map(markdown_text, section.paragraphs)
             blocks += [block for table in section.tables for block in written(table)]
@@ -194,6 +217,7 @@ def _latex(main: Table, chapters: Sequence[Chapter]) -> str:
         items = [f"  \\item {latex_text(finding)}" for finding in chapter.findings]
         blocks.append(f"\\subsection*{{{latex_text(chapter.title)}}}")
         blocks.append("\n".join([r"\begin{itemize}", *items, r"\end{itemize}"]))
+        blocks += [rf"\texttt{{{latex_text(line)}}}" for line in chapter.command.splitlines()]
         for section in chapter.sections:
             blocks += map(latex_text, section.paragraphs)
             for table in section.tables:

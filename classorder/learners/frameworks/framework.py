@@ -28,7 +28,16 @@ from ..recording import Recording
 from ..reported import read_reported
 from ..revisions import LAUNCHERS_REVISION, launcher_correction
 from .checkout import PACKAGE, class_words, code_files, copied, serve
-from .known import ENLARGED, KNOWN, Known, as_flags, flag_names, flag_values, within_tables
+from .known import (
+    ENLARGED,
+    KNOWN,
+    Known,
+    as_flags,
+    as_launched,
+    flag_names,
+    flag_values,
+    within_tables,
+)
 
 _SHRUNK = 64  # from this side on, a data set's default size may be less than its files have
 _LARGE = 256
@@ -138,7 +147,8 @@ class Framework(Learner):
             "mps": device == "mps",
             "flip": self._data.flip,
             "words": self._words,
-            "given": [*self.set, *flag_names(self.args)],
+            "given": self._given,
+            "image_size": self.image_size,
             "served": str(serve(self._split(trial.split), order.classes)),
             "out": str(out),
             "config": within_tables(self._config, self.set),
@@ -162,6 +172,19 @@ class Framework(Learner):
         recording.end()
         seconds, copies = round(time.monotonic() - started, 3), self._split(trial.split).duplicates
         outcome.model_copy(update={"seconds": seconds, "duplicates": copies}).save(folder)
+
+    def stated(self) -> dict[str, Any]:
+        """The settings that it gives the framework, by the names that a log has for them."""
+        flags = flag_names(self._arguments)
+        settings = {**within_tables(self._config, self.set), **self.set}
+        settings = {name: flag_values(self._arguments, name) or True for name in flags} | {
+            key: value for key, value in settings.items() if key.replace("-", "_") not in flags
+        }
+        return as_launched(settings, self._given, self.image_size)
+
+    @property
+    def _given(self) -> list[str]:
+        return [*self.set, *flag_names(self.args)]
 
     def _launch(self, out: Path, env: Mapping[str, str]) -> None:
         module, output = f"{PACKAGE}.{self._known.launcher}", out.with_name("output.txt")

@@ -1,11 +1,12 @@
 """What classorder knows about each framework before it starts one, and how `set` reaches it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
 from ...orders.export import check_facil_sizes, check_pycil_sizes
+from .launchers.hooks import VOTING
 
 ENLARGED = 0  # these transforms resize to 224, and were made for CIFAR's small images
 
@@ -100,6 +101,16 @@ def as_flags(settings: Mapping[str, Any], *, facil: bool) -> list[str]:
     return flags
 
 
+def as_launched(
+    settings: Mapping[str, Any], given: Collection[str], image_size: int | None
+) -> dict[str, Any]:
+    """With what a launcher does otherwise than the framework's log shows."""
+    voting = (name for name in VOTING if name in settings)
+    off = [name for name in voting if name not in given or str(settings[name]) in ("False", "0")]
+    resized = {"image_size": image_size} if image_size else {}
+    return {**settings, **dict.fromkeys(off, "each image's own prompt"), **resized}
+
+
 def flag_names(arguments: Sequence[str]) -> set[str]:
     return {word[2:].partition("=")[0].replace("-", "_") for word in arguments if word[:2] == "--"}
 
@@ -107,8 +118,8 @@ def flag_names(arguments: Sequence[str]) -> set[str]:
 def flag_values(arguments: Sequence[str], name: str) -> list[str]:
     """What follows the last `--name`."""
     words = [part for word in arguments for part in word.split("=", 1)]
-    after = words[len(words) - words[::-1].index(f"--{name}") :]
-    return list(takewhile(lambda word: not word.startswith("-"), after))
+    place = max(k for k, word in enumerate(words) if flag_names([word]) == {name})
+    return list(takewhile(lambda word: not word.startswith("-"), words[place + 1 :]))
 
 
 def within_tables(config: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:

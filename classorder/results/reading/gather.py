@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from ...datasets.catalog import is_builtin, load_manifest
 from ...distances.matrix import DistanceMatrix
-from ...errors import InputError
+from ...errors import InputError, some
 from ...files import existing_file
 from ...learners import legacy
 from ...learners.claim import is_finished, stored_error
@@ -22,16 +24,21 @@ from ...progress import log
 from ..record import RESULTS, STRESS_RECORD, Record
 from ..result_set import ResultSet
 from .joining import join_results
+from .log_rows import fill_settings, holds_logs, logs_beside, with_logs
+from .logged import LoggedRun, StudyMethod
 from .results_file import SETTING, read_results
+from .study_logs import LOGS
 
 Roles = dict[tuple[str, str], Role]  # by an order's label, in lower case, and its order_id
 
 
-def gather(sources: Sequence[Path], measure: str | None = None) -> list[ResultSet]:
+def gather(
+    sources: Sequence[Path], measure: str | None = None, *, classifier: Sequence[str] = ()
+) -> list[ResultSet]:
     if not sources:
-        raise InputError("There is nothing to report on. Give a study's folder or a CSV file.")
-    frames, studies = [], []
-    for source in sources:
+        raise InputError("There is nothing to report on. Give a folder, logs or a CSV file.")
+    frames, studies, paths = [], [], list(filter(holds_logs, sources))
+    for source in (source for source in sources if source not in paths):
         path = source / RESULTS if source.is_dir() else source
         record = Record.find(path.parent) if path.name == RESULTS else None
         unfinished = f"{path.parent}: its stress test is unfinished. Run that command again."
@@ -44,9 +51,15 @@ def gather(sources: Sequence[Path], measure: str | None = None) -> list[ResultSe
         if record is not None:
             studies.append((path.parent, record))
             if is_ours:
+                frames[-1] = _without_logged(frames[-1], path.parent, record)
                 _add_measures(frames[-1], path.parent, record)
                 _catch_up(frames[-1], path.parent, record)
     _check_labels_agree(studies)
+    logs, methods = logs_beside(paths, studies, classifier)
+    if not (frames := with_logs(frames, logs, studies)):
+        causes = (f"{start.source} ({start.problem})" for start in logs.left_out)
+        raise InputError(f"No run in these logs is finished and readable: {some(causes, 3)}.")
+    fill_settings(frames)
     gathered = []
     for (dataset, protocol), rows in join_results(frames).groupby(SETTING, sort=False):
         own = [
@@ -57,14 +70,53 @@ def gather(sources: Sequence[Path], measure: str | None = None) -> list[ResultSe
         chosen = _measure(measure, rows, [record for _, record in own])
         rows = rows.assign(accuracy=rows[chosen])
         results = ResultSet(str(dataset), str(protocol), MEASURES[chosen], rows)
-        recorded: Roles = {}
+        recorded = _add_logs(results, logs.runs, methods)
         for folder, record in own:
             recorded |= _add_study(results, folder, record)
         results.only_stress = len(studies) == len(sources) and all(r.confirmed for _, r in own)
         _give_roles(results, recorded)
         _check_outdated_stand_apart(results)
         gathered.append(results)
+    gathered[0].logs.left_out.extend(logs.left_out)
     return gathered
+
+
+def _without_logged(rows: pd.DataFrame, folder: Path, record: Record) -> pd.DataFrame:
+    """Those are joined anew, since the study's own runs may have shown other settings by now."""
+    if not (folder / LOGS).exists():
+        return rows
+    own = {run.names for run in record.runs}
+    names = rows[["protocol", "method", "order", "seed"]].itertuples(index=False, name=None)
+    return rows[rows[FINAL.name].isna() | np.array([one in own for one in names])].copy()
+
+
+def _add_logs(
+    results: ResultSet, runs: Sequence[LoggedRun], methods: Sequence[StudyMethod]
+) -> Roles:
+    """Returns the roles of their orders."""
+    spelt = {method.casefold(): method for method in results.rows["method"].unique()}
+    here = set(results.rows[["method", "order_id", "seed"]].itertuples(index=False, name=None))
+    picks = {spelt.get(method.label.casefold(), ""): method.classifier for method in methods}
+    roles: Roles = {}
+    for run in runs:
+        key = (spelt.get(run.method.casefold(), ""), run.order_id, run.seed)
+        is_here = (run.dataset, run.protocol) == (results.dataset, results.protocol)
+        if key not in here or (run.dataset and not is_here):
+            continue
+        results.logs.runs.append(replace(run, method=key[0]))
+        picks[key[0]] = run.classifier
+        if run.sizes:
+            results.outcomes[key] = run.outcome
+        if run.order:
+            results.orders[run.order_id] = run.order
+        if run.order and run.order.dataset and is_builtin(run.order.dataset):
+            manifest = load_manifest(run.order.dataset)
+            results.superclasses |= manifest.superclasses
+            results.titles |= manifest.titles
+        if run.drawn[1]:
+            roles[run.drawn[0].casefold(), run.order_id] = role_of(run.drawn[1])
+    results.classifiers = {name: pick.upper() for name, pick in picks.items() if name and pick}
+    return roles
 
 
 def _add_measures(rows: pd.DataFrame, folder: Path, record: Record) -> None:

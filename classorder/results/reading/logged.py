@@ -14,7 +14,7 @@ from ...errors import InputError, unknown
 from ...learners.outcome import Outcome
 from ...logs.facil import FIXED_ORDER
 from ...logs.search import find_starts
-from ...logs.start import CIFAR, TITLES, Start, aborted
+from ...logs.start import CIFAR, OURS, TITLES, Start, aborted
 from ...orders.order import Order
 from ...orders.phases import cut, protocol_label
 from .results_file import plain_label
@@ -24,7 +24,7 @@ _RUN_NAMES = ("prefix", "exp_name", "notes")  # often all that tells of an edit 
 _SHOWN = 3  # settings in a label, unless it takes more to tell the runs apart
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LoggedRun:
     method: str  # its label
     seed: str
@@ -72,6 +72,8 @@ class LoggedRun:
     @cached_property
     def outcome(self) -> Outcome:
         """Without an order, its `phases` hold blank names; without sizes, one each."""
+        if self.start.framework == OURS:
+            return Outcome.load(Path(self.start.source))
         scores = self.start.scores[self.classifier]
         blanks = [[""] * size for size in self.sizes or [1] * len(scores.curve)]
         fields = {"accuracy": scores.curve, "matrix": scores.matrix, "seconds": self.start.seconds}
@@ -135,7 +137,7 @@ def logged_runs(
         run = LoggedRun(plain_label(start.method), seed, picked, start)
         phases = len(start.sizes or start.scores[picked].curve)
         if (done := min(len(own.curve) for own in start.scores.values())) < phases:
-            left_out.append(_with_problem(start, aborted(done, phases)))
+            left_out.append(with_problem(start, aborted(done, phases)))
         else:
             groups[run.dataset, run.protocol, run.method.casefold()].append(run)
 
@@ -145,7 +147,7 @@ def logged_runs(
             key = run.dataset, run.protocol, run.method, run.order_id, run.seed
             if earlier := newest.get(key):
                 how = "copied in" if earlier.start.scores == run.start.scores else "run again in"
-                left_out.append(_with_problem(earlier.start, f"repeat: {how} {run.start.source}"))
+                left_out.append(with_problem(earlier.start, f"repeat: {how} {run.start.source}"))
             newest[key] = run
     return Logs(list(newest.values()), left_out)
 
@@ -227,7 +229,9 @@ def _same(ours: object, theirs: object) -> bool:
     """A setting as a study file, a command line or a log spells it."""
 
     def plain(value: object) -> object:
-        text = str(value[0] if isinstance(value, list) and len(value) == 1 else value)
+        if isinstance(value, list) and len(value) == 1:
+            return plain(value[0])
+        text = str(value)
         try:
             return float({"True": "1", "False": "0"}.get(text, text))
         except ValueError:
@@ -236,5 +240,5 @@ def _same(ours: object, theirs: object) -> bool:
     return plain(ours) == plain(theirs)
 
 
-def _with_problem(start: Start, problem: str) -> Start:
+def with_problem(start: Start, problem: str) -> Start:
     return start.model_copy(update={"problem": problem})

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from classorder import Order, export_order, make_order
+from classorder.results.reading.logged import read_logs
 
 pytestmark = pytest.mark.frameworks
 
@@ -86,7 +87,12 @@ def test_pycil_and_pilot(fork, check, name):
         paste(path / "utils/data_manager.py", line, "instead", anchors[0])
     paste(path / "trainer.py", seed, "below", "_set_random(")
     quick_pycil(path, **json.loads("{" + re.search("JSON file: (.*)", text)[1] + "}"))
-    check(order, path, "main.py", "--config=quick.json")
+    done = check(order, path, "main.py", "--config=quick.json")
+    (path / "job.out").write_text(done.stderr + done.stdout)
+    (logged,), (captured,) = (read_logs([path / own]).runs for own in ("logs", "job.out"))
+    assert logged.order.phases == captured.order.phases == order.phases
+    assert logged.outcome.accuracy == captured.outcome.accuracy
+    assert Order.load(path / "job.out").phases == order.phases
 
 
 def test_facil_on_a_subset(fork, check):
@@ -99,6 +105,7 @@ def test_facil_on_a_subset(fork, check):
     write_cifar(path / "data/cifar100", per_class=6)
     options = [*re.search("Run with: (.*)", text)[1].split(), "--nepochs=1", f"--seed={SEED}"]
     assert check(order, path / "src", "main_incremental.py", *options).returncode == 0
+    assert [run.sizes for run in read_logs([path / "results"]).runs] == [order.sizes]
 
 
 def test_mammoth(fork, check):
@@ -112,3 +119,5 @@ def test_mammoth(fork, check):
     options = "--model=sgd --dataset=seq-cifar100 --lr=0.1 --n_epochs=1 --num_filters=4"
     done = check(order, path, "main.py", *line.split(), *options.split(), f"--seed={SEED}")
     assert done.returncode == 0
+    (logged,) = read_logs([path / "data/results"]).runs
+    assert (logged.start.ids, logged.sizes) == (order.ids(), None)  # it logs no sizes

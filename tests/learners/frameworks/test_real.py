@@ -13,6 +13,9 @@ from classorder.learners.frameworks import checkout
 from classorder.learners.frameworks.framework import Framework
 from classorder.learners.learner import Trial
 from classorder.learners.outcome import Outcome, Predictions
+from classorder.logs.search import launched_start
+from classorder.measures import curve_of
+from classorder.results.reading.logged import read_logs
 
 pytestmark = pytest.mark.frameworks
 
@@ -57,9 +60,24 @@ def run(checkouts, small_cifar25, python, tmp_path):
         learner.run(Trial(order, seed, split), folder, "cpu", tmp_path)
         outcome = Outcome.load(folder)
         assert outcome.phases == order.phases
+        check_its_log(folder, outcome, keys.get("classifier", "cnn"))
         return outcome, folder
 
     return run
+
+
+def check_its_log(folder, outcome, classifier):
+    """Our reader of the framework's own files against what the launcher saw it predict."""
+    start, sizes = launched_start(folder), list(map(len, outcome.phases))
+    scores = start.scores.get(classifier) or start.scores[""]
+    assert start.ids == (None if start.framework == "facil" else list(range(25)))  # as served
+    assert start.sizes == sizes or (start.framework == "mammoth" and len(set(sizes)) > 1)
+    curve = curve_of(outcome.matrix) if start.framework == "mammoth" else outcome.accuracy
+    assert scores.curve == pytest.approx(curve, abs=0.0051)
+    assert scores.matrix or start.framework == "pycil"  # whose groups are tens
+    for row, wanted in zip(scores.matrix or outcome.matrix, outcome.matrix, strict=True):
+        assert row == pytest.approx(wanted, abs=0.0051)
+    assert not read_logs([folder / "out"]).runs  # it has the served ids, and not the order
 
 
 def logged(method, folder):
@@ -100,7 +118,7 @@ def test_a_launcher_that_leaves_the_default_order_is_caught(run, method, tmp_pat
         run(method)
 
 
-@pytest.mark.parametrize("method", QUICKEST[1:])
+@pytest.mark.parametrize("method", QUICKEST)
 def test_the_val_split_and_unequal_phases(run, method):
     outcome, folder = run(method, phases="10,8,7", split="val")
     assert {sum(row.values()) for row in outcome.confusion.values()} == {2}

@@ -1,0 +1,77 @@
+"""--from: the logged runs that an experiment takes, and the tasks that they make needless."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..errors import InputError, some
+from ..learners.frameworks.framework import Framework
+from ..logs.search import find_starts
+from ..logs.start import DATA_SETS, Classes, Start, mattering
+from ..orders.phases import protocol_label
+from ..results.reading.logged import Logs, StudyMethod, with_problem
+from ..results.reading.results_file import plain_label
+from ..results.reading.study_logs import StudyLogs
+from .folder import Row
+from .matrices import Matrices
+from .methods import make_learner
+from .spec import Study
+
+
+def taken_logs(
+    paths: Sequence[Path], study: Study, matrices: Matrices, sizes: Iterable[Sequence[int]]
+) -> StudyLogs:
+    """Those of other classes, or of other phases than one of `sizes`, are left out."""
+    if not paths:
+        return StudyLogs()
+    manifest, methods, wanted = matrices.manifest, [], list(map(list, sizes))
+    for spec in (spec for spec in study.methods if spec.framework):
+        learner = make_learner(spec, study, matrices)
+        assert isinstance(learner, Framework)
+        classifier = (learner.classifier or "cnn") if learner.config else ""
+        methods.append(
+            StudyMethod(
+                label=spec.name,
+                framework=learner.framework,
+                classifier=classifier,
+                settings=mattering(learner.stated()),
+            )
+        )
+    # A name that we do not know is the study's data set if its methods' configurations use it.
+    words = {str(method.settings.get("dataset")) for method in methods}
+    ours = Classes(title=manifest.name, names=manifest.classes, ref=matrices.ref)
+    others: dict[str, None] = {}
+
+    def taken(start: Start) -> Start:
+        is_new = start.dataset in words and start.dataset.lower() not in DATA_SETS
+        if is_new and start.count == len(ours.names):
+            start.adopted = ours
+        is_same = plain_label(start.classes.title) == plain_label(ours.title)
+        if start.problem or not start.dataset or (is_same and start.sizes in wanted):
+            return start
+        phases = protocol_label(start.sizes) if start.sizes else "unknown phase sizes"
+        others[setting := f"{start.classes.title}, {phases}"] = None
+        return with_problem(start, f"other classes or phases: it is of {setting}")
+
+    starts = list(map(taken, find_starts(paths)))
+    if all(start.problem for start in starts):
+        cause = f"they are of {some(others)}" if others else starts[0].problem
+        raise InputError(
+            f"--from {paths[0]}: has no finished run on these classes and phases ({cause}). Check "
+            "the data set and the phase sizes, or leave it out."
+        )
+    return StudyLogs(starts=starts, methods=methods)
+
+
+def filled(rows: Sequence[Row], logs: Logs, *, any_seed: bool) -> list[Row]:
+    """A logged run of a row's method and order stands for it, unless that has been trained."""
+    seeds: dict[tuple[str, str], set[str]] = {}
+    for run in logs.runs:
+        seeds.setdefault((run.method, run.order_id), set()).add(run.seed)
+
+    def is_logged(row: Row) -> bool:
+        own = seeds.get((row.method, row.order.order.id), ())
+        is_open = not (row.stand_in or (row.task and row.task.outcome))
+        return is_open and (bool(own) if any_seed else str(row.seed) in own)
+
+    return [replace(row, task=None, is_logged=True) if is_logged(row) else row for row in rows]
