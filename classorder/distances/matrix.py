@@ -127,7 +127,10 @@ def _read_arrays(path: PathLike) -> tuple[Iterable[object], NDArray[Any], _Matri
 
 
 def _checked_distances(classes: tuple[str, ...], given: ArrayLike) -> NDArray[np.float64]:
-    values = np.asarray(given)
+    try:
+        values = np.asarray(given)
+    except ValueError as error:
+        raise InputError("The matrix's rows differ in length. Give the whole square.") from error
     if values.dtype.kind not in "fiu":
         raise InputError(f"The distances must be real numbers, not {values.dtype}.")
     if values.ndim != 2 or values.shape[0] != values.shape[1]:

@@ -118,7 +118,10 @@ class ClassStatistics:
         """Convert one array, if it has this shape (None is any length) and is finite."""
         if getattr(self, key) is None and key in _OPTIONAL:
             return
-        array = np.asarray(getattr(self, key))
+        try:
+            array = np.asarray(getattr(self, key))
+        except ValueError as error:
+            raise InputError(f"{key!r} has rows of different lengths. Use one length.") from error
         fits = array.ndim == len(shape) and all(
             found > 0 and wanted in (found, None)
             for found, wanted in zip(array.shape, shape, strict=True)

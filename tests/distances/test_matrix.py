@@ -147,3 +147,8 @@ def test_a_faulty_csv_names_its_cause(tmp_path, text, message):
     (tmp_path / "m.csv").write_text(text)
     with pytest.raises(InputError, match=message):
         DistanceMatrix.load(tmp_path / "m.csv")
+
+
+def test_a_triangle_of_distances_gets_our_message():
+    with pytest.raises(InputError, match="differ in length"):
+        DistanceMatrix(["a", "b"], [[0], [1, 0]])

@@ -39,3 +39,10 @@ def test_a_faulty_file_is_refused_with_its_cause(tmp_path, change, message):
         np.savez(tmp_path / "s.npz", **dict(stored) | change)
     with pytest.raises(InputError, match=f"s.npz.*{message}"):
         ClassStatistics.load(tmp_path / "s.npz")
+
+
+@pytest.mark.parametrize("key", ["counts", "means", "covariances", "fourier_means", "confusion"])
+def test_ragged_arrays_get_our_message(key):
+    given = {"classes": ["a", "b"], "counts": [2, 2], "means": [[0], [1]], key: [[0], [1, 0]]}
+    with pytest.raises(InputError, match=key):
+        ClassStatistics(**given)
