@@ -71,6 +71,21 @@ def parse_rows(text: str, path: PathLike) -> list[TableRow]:
     return [TableRow(row[first:last], row.line) for row in rows]
 
 
+def require_whole(rows: Sequence[TableRow], head: Sequence[str], path: PathLike) -> None:
+    """A cell too many or too few would put the others in the wrong columns."""
+    width = max(place for place, title in enumerate(head, 1) if title)
+    for row in rows:
+        if any(row[len(head) :]) or len(row) < width:
+            raise InputError(
+                f"{path}, line {row.line}: has {len(row)} cells where the first row has {width}. "
+                "Give every cell, even an empty one, and quote any that holds the separator."
+            )
+
+
+def heading_key(cell: str) -> str:
+    return re.sub(r"[\s_-]", "", cell.strip(' ".')).lower()
+
+
 def parse_numbers(cells: Sequence[str], where: Callable[[int], str]) -> list[float]:
     """The numbers in `cells`, with decimal points or decimal commas. An empty cell is NaN.
 

@@ -94,7 +94,7 @@ def test_a_pickle_cannot_run_code(tmp_path):
 
     for data in (MakesAFolder(), np.array([MakesAFolder()], dtype=object)):
         dump(tmp_path / "batch", data=data)
-        with pytest.raises(InputError, match="is not a batch"):
+        with pytest.raises(InputError, match="is not as it was downloaded"):
             read_pickle(tmp_path / "batch", "data")
     assert not (tmp_path / "ran").exists()
 
@@ -103,7 +103,7 @@ def test_a_truncated_batch_is_named(tmp_path, coded):
     write_cifar100(tmp_path, coded)
     batch = tmp_path / "cifar-100-python" / "test"
     batch.write_bytes(batch.read_bytes()[:900])
-    with pytest.raises(InputError, match=r"test: is not a batch.*Download it again"):
+    with pytest.raises(InputError, match=r"test: is not as it was downloaded.*Download it again"):
         load_dataset("cifar100", tmp_path)
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ...errors import InputError, some, suggest
 from ...progress import warn_once
-from ...tables import TableRow, parse_numbers
+from ...tables import TableRow, heading_key, parse_numbers, require_whole
 from ..manifest import Columns, Manifest, parse_manifest
 from ..names import clean
 from ..source import SPLIT_NAMES, is_image_name
@@ -46,12 +46,7 @@ class _DataTable:
         self.keys = [heading_key(cell) for cell in self.header]
         if not self.body:
             raise InputError(f"{path}: has no rows below its header.")
-        for row in self.body:
-            if any(row[len(self.keys) :]) or len(row) < len(self.keys):
-                raise InputError(
-                    f"{path}, line {row.line}: has {len(row)} cells, but the first row has "
-                    f"{len(self.keys)}. Fill in the row, and quote text that holds the separator."
-                )
+        require_whole(self.body, numbers, path)  # an unnamed column counts too
 
     def named(self, heading: str) -> int:
         if (column := self.find([heading_key(heading)])) is None:
@@ -174,10 +169,6 @@ def read_data_table(
             "from 0. Without that column, the rows' order gives the ids."
         )
     return parse_manifest({"name": path.stem, "classes": classes, **described}, path)
-
-
-def heading_key(cell: str) -> str:
-    return re.sub(r"[\s_-]", "", cell).lower()
 
 
 def _label_column(table: _DataTable, pictured: Sequence[int], taken: set[int | None]) -> int:

@@ -31,7 +31,7 @@ def class_names(folder: Path) -> list[str]:
             "and test/<class>/; or give the table or list that labels them as --dataset."
         )
     check_classes(len(names), train)
-    if empty := [name for name, path in found.items() if not any(image_files(path))]:
+    if empty := [name for name, path in found.items() if not _has_image(path)]:
         raise InputError(
             f"{train}: has no images in {some(empty)}, so its folders are not classes. Give the "
             "folder that holds one for each class; or remove these, or add their images."
@@ -132,6 +132,12 @@ def image_files(folder: Path | str) -> Iterator[str]:
             yield entry.path
 
 
+def _has_image(folder: Path | str) -> bool:
+    """It stops at the first, where `image_files` would list them all to sort them."""
+    entries = _entries(folder)
+    return any(_has_image(e.path) if e.is_dir() else is_image_name(e.name) for e in entries)
+
+
 def _splits(folder: Path) -> dict[str | None, Path]:
     inside = {child.name.lower(): child for child in subfolders(folder)}
     named = [(split, inside[name]) for name, split in SPLIT_NAMES.items() if name in inside]
@@ -157,7 +163,7 @@ def _annotations(parent: Path) -> Path | None:
     """Tiny ImageNet's val/ has one folder of images, and a file that labels them."""
     notes = parent / f"{parent.name}_annotations.txt"
     is_flat = [child.name for child in subfolders(parent)] == ["images"]
-    return notes if is_flat and notes.is_file() and any(image_files(parent)) else None
+    return notes if is_flat and notes.is_file() and _has_image(parent) else None
 
 
 def _annotated_samples(notes: Path, manifest: Manifest, split: str | None) -> Iterator[RawImage]:
@@ -206,9 +212,9 @@ def subfolders(parent: Path) -> list[Path]:
     return [parent / name for name in sorted(e.name for e in _entries(parent) if e.is_dir())]
 
 
-def _entries(folder: Path | str) -> list[os.DirEntry[str]]:
+def _entries(folder: Path | str) -> Iterator[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as entries:
-            return [e for e in entries if e.name[0] != "." and e.name.lower() not in _STRAY]
+            yield from (e for e in entries if e.name[0] != "." and e.name.lower() not in _STRAY)
     except OSError as error:
         raise InputError(f"{folder}: cannot be listed ({error.strerror}).") from error

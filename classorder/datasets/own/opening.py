@@ -13,13 +13,13 @@ from ...errors import InputError, invalid, some
 from ...files import check_header, existing_file, read_json
 from ...limits import MAX_TEXT_BYTES
 from ...progress import log, warn_once
-from ...tables import TABLE_SUFFIXES, TableRow, parse_rows, table_text
+from ...tables import TABLE_SUFFIXES, TableRow, heading_key, parse_rows, table_text
 from ..dataset import DatasetRef
 from ..manifest import Choices, Columns, Manifest, builtin_manifest, parse_manifest
 from ..names import require_names, unnumbered
 from ..source import SPLIT_NAMES, SUFFIXES, TEST, TRAIN, VAL
 from . import folders, npz
-from .data_table import CLASS_HEADINGS, heading_key, read_data_table
+from .data_table import CLASS_HEADINGS, read_data_table
 from .folders import subfolders
 from .labelled import LabelledFile, joined
 

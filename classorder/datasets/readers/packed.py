@@ -119,17 +119,11 @@ class _Unpickler(pickle.Unpickler):
 def read_pickle(path: Path, *keys: str) -> list[Any]:
     """The values under `keys` in a pickled dictionary of arrays and plain values."""
     existing_file(path)
-    try:
-        with path.open("rb") as file:
-            content = _Unpickler(file, encoding="bytes").load()
+    with as_downloaded(path), path.open("rb") as file:
+        content = _Unpickler(file, encoding="bytes").load()
         by_key = {_bytes(key): value for key, value in content.items()}
         values = [by_key[key.encode()] for key in keys]
-        return [value.values if isinstance(value, _Array) else value for value in values]
-    except Exception as error:  # a damaged pickle can raise anything
-        cause = f"it has no {error.args[0]!r}" if isinstance(error, KeyError) else error
-        raise InputError(
-            f"{path}: is not a batch of this data set ({cause}). Download it again."
-        ) from error
+    return [value.values if isinstance(value, _Array) else value for value in values]
 
 
 def batch_samples(
@@ -141,21 +135,14 @@ def batch_samples(
         data, labels = file["data"], file[label_key]
     else:
         data, labels = read_pickle(path, "data", label_key)
-    try:
+    with as_downloaded(path):
         side = math.isqrt(data.shape[1] // 3)
         images = data.reshape(len(labels), 3, side, side).transpose(0, 2, 3, 1)
         ids = np.asarray(labels).astype(np.int64, casting="same_kind") - first_label
         if data.dtype != np.uint8 or ids.ndim != 1:
-            raise ValueError("the pixels are not bytes")
-    except (AttributeError, IndexError, TypeError, ValueError) as error:
-        raise InputError(
-            f"{path}: does not hold one image of bytes for each label. Download it again."
-        ) from error
-    if len(ids) and not 0 <= ids.min() <= ids.max() < len(names):
-        raise InputError(
-            f"{path}: has labels outside {first_label} to {first_label + len(names) - 1}, so it is "
-            "not the original download. Download it again."
-        )
+            raise ValueError("it does not hold one image of bytes for each label")
+        if len(ids) and not 0 <= ids.min() <= ids.max() < len(names):
+            raise ValueError(f"its labels are not those of {len(names)} classes")
     for image, label in zip(images, ids.tolist(), strict=True):
         yield RawImage(image.copy(), names[label], split)  # a view would keep the batch in memory
 

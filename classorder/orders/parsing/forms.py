@@ -16,7 +16,7 @@ from ...datasets.names import loose, unnumbered
 from ...errors import InputError, some, suggest
 from ...files import PathLike, existing_file, read_text
 from ...progress import log
-from ...tables import TABLE_SUFFIXES, parse_rows, table_text
+from ...tables import TABLE_SUFFIXES, heading_key, parse_rows, table_text
 from .lists import (
     EXPORT_NOTE,
     MAX_BYTES,
@@ -33,11 +33,11 @@ _CONVERT = (
 )
 
 # Headings of the class column. Where there are several, names win over label ids.
-_CLASS = ("class name", "class", "name", "synset", "wnid", "class id", "label id", "label", "id")
+_CLASS = ("classname", "class", "name", "synset", "wnid", "classid", "labelid", "label", "id")
 _PHASE = tuple(
     word + ending
     for word in ("phase", "task", "session", "experience")
-    for ending in ("", " id", " index", " no", " number")
+    for ending in ("", "id", "index", "no", "number")
 )
 _POSITION = ("position", "order", "rank")
 
@@ -156,7 +156,7 @@ def _is_table(text: str) -> bool:
     if re.search(r"^\s*[\[{]|(?<!^sep)=", text[:1000], re.MULTILINE):
         return False
     for line in text.strip().split("\n", 6)[:-1]:
-        cells = [heading for cell in re.split(r"[,;\t|]", line) if (heading := _heading(cell))]
+        cells = [heading for cell in re.split(r"[,;\t|]", line) if (heading := heading_key(cell))]
         if len(cells) > 1 and set(cells) & set(_CLASS):
             return True
     return False
@@ -165,9 +165,9 @@ def _is_table(text: str) -> bool:
 def _read_table(path: PathLike, text: str) -> Listing:
     """The classes from top to bottom, in phases if a column gives them."""
     rows = parse_rows(text, path)
-    top = next((i for i, row in enumerate(rows) if set(map(_heading, row)) & set(_CLASS)), 0)
+    top = next((i for i, row in enumerate(rows) if set(map(heading_key, row)) & set(_CLASS)), 0)
     header, *rows = rows[top:]
-    headings = [_heading(cell) for cell in header]
+    headings = [heading_key(cell) for cell in header]
 
     def column(choices: tuple[str, ...]) -> list[str]:
         at = next((headings.index(choice) for choice in choices if choice in headings), None)
@@ -189,7 +189,7 @@ def _read_table(path: PathLike, text: str) -> Listing:
 
     classes, phases = column(_CLASS), rising(_PHASE)
     rising(_POSITION)
-    unread = [cell for cell in header if _heading(cell) not in ("", *_CLASS, *_POSITION)]
+    unread = [cell for cell in header if heading_key(cell) not in ("", *_CLASS, *_POSITION)]
     if unread and not phases:
         log.warning(f"{path}: {some(unread)} is not read. A column of phases is headed 'phase'.")
     return Listing(classes, phases=_sizes(phases))
@@ -238,7 +238,3 @@ def _steps(column: Sequence[int | None]) -> set[int]:
 
 def _sizes(phases: Sequence[object]) -> str | None:
     return ",".join(map(str, Counter(phases).values())) or None
-
-
-def _heading(cell: str) -> str:
-    return re.sub(r"[_-]", " ", cell.strip(' ".').lower())

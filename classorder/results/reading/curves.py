@@ -62,11 +62,7 @@ def from_one(numbers: list[int]) -> list[int]:
 
 
 def as_read(
-    points: list[Points],
-    titles: Sequence[str],
-    final: Iterable[float],
-    pick: str | None,
-    path: Path,
+    points: list[Points], titles: list[str], final: Iterable[float], pick: str | None, path: Path
 ) -> list[Points]:
     """One number for each task is a curve, or else the last row of a matrix."""
     table = pd.DataFrame(points).dropna(axis=1, how="all")
@@ -114,40 +110,36 @@ def with_matrices(runs: pd.DataFrame) -> pd.DataFrame:
             f"{runs['source'].iloc[0]}: no run has the accuracy on all {count} tasks. Number them "
             "from 0 or 1, and give runs with other phases another 'protocol'."
         )
-    sizes, filled = _sizes(runs["protocol"].iloc[0], count), []
-    note = (
-        "Accuracies that come from each task's own weigh the "
-        + ("tasks by their classes" if sizes else "tasks equally, for want of a 'protocol'")
-        + ". Weighing images gives others where their shares of the test set differ from that."
-    )
+    filled = []
     for own, run in zip(known, runs.to_dict("records"), strict=True):
-        curve = {k: value for k, value in own.items() if not isinstance(k, tuple)}
-        found: dict[str, Any] = {"curve": curve}
-        if cells := {k: value for k, value in own.items() if isinstance(k, tuple)}:
-            matrix = _matrix(cells, count, run["source"])
-            means = curve_of(matrix, sizes)
-            if not np.isnan(means).any():
-                found |= {f.__name__: f(matrix) for f in (forgetting, backward_transfer)}
-            # What the file states of all classes stands: it may weigh the images.
-            if not curve and not abs(run["final_accuracy"] - means[-1]) > ROUNDING:
-                whole = {} if np.isnan(means).any() else dict(enumerate(means, 1))
-                found |= {"curve": whole, "final_accuracy": means[-1], "note": note}
-        stated = {k: v for k, v in run.items() if k != "curve" and not pd.isna(v)}
-        filled.append(run | found | stated)
+        run["curve"] = {k: value for k, value in own.items() if not isinstance(k, tuple)}
+        cells = {k: value for k, value in own.items() if isinstance(k, tuple)}
+        found = _of_matrix(cells, count, run) if cells else {}
+        filled.append(run | {k: v for k, v in found.items() if k == "curve" or pd.isna(run[k])})
     return pd.DataFrame(filled, runs.index)
 
 
-def _matrix(cells: Points, count: int, source: str) -> list[list[float]]:
+def _of_matrix(cells: Points, count: int, run: dict[Any, Any]) -> dict[str, Any]:
     below, above = ([v for (t, j), v in cells.items() if side * (t - j) > 0] for side in (1, -1))
     if max(above, default=0) > ROUNDING and not any(below):
         raise InputError(
-            f"{source}: has accuracies on tasks before they were trained, and none after. Give a "
-            "row after each phase, and a column for each task."
+            f"{run['source']}: has accuracies on tasks before they were trained, and none after. "
+            "Give a row after each phase, and a column for each task."
         )
     if 0 < max(cells.values()) <= 1:
-        raise InputError(f"{source}: its accuracies look like fractions. Write percent.")
-    phases = range(1, count + 1)
-    return [[cells.get((t, j), math.nan) for j in phases[:t]] for t in phases]
+        raise InputError(f"{run['source']}: its accuracies look like fractions. Write percent.")
+    phases, sizes = range(1, count + 1), _sizes(run["protocol"], count)
+    matrix = [[cells.get((t, j), math.nan) for j in phases[:t]] for t in phases]
+    means = curve_of(matrix, sizes)
+    found: dict[str, Any] = {}
+    if is_whole := not np.isnan(means).any():
+        found = {"forgetting": forgetting(matrix), "backward_transfer": backward_transfer(matrix)}
+    if run["curve"] or abs(run["final_accuracy"] - means[-1]) > ROUNDING:
+        return found  # what the file states of all classes stands: it may weigh the images
+    how = "by their classes" if sizes else "equally (a 'protocol' such as 50+10x5 gives sizes)"
+    note = f"Accuracies that come from each task's own weigh the tasks {how}, not by test images."
+    curve = dict(enumerate(means, 1)) if is_whole else {}
+    return found | {"curve": curve, "final_accuracy": means[-1], "note": note}
 
 
 def _sizes(protocol: str, count: int) -> list[int] | None:

@@ -13,7 +13,7 @@ from ...errors import InputError, some, unknown
 from ...measures import AVERAGE, FINAL, MEASURES
 from ...orders.parsing.forms import split_pick
 from ...progress import log
-from ...tables import TableRow, parse_numbers, read_rows, write_rows
+from ...tables import TableRow, parse_numbers, read_rows, require_whole, write_rows
 from . import curves
 
 SETTING = ["dataset", "protocol"]
@@ -43,8 +43,7 @@ def write_results(path: Path, frame: pd.DataFrame) -> None:
 
 
 def read_results(path: Path, *, known_percent: bool = False) -> pd.DataFrame:
-    """Every row: NAMES as text, MEASURES and scores as numbers (NaN if blank), the points of its
-    `curve`, and its `source`.
+    """Every row: NAMES as text, MEASURES and scores (NaN if blank), `curve` points and `source`.
 
     An accuracy up to 1 may be a fraction, so it needs a % sign unless `known_percent`.
     FILE#curve and FILE#final say what columns such as 'Task 1' hold.
@@ -54,18 +53,7 @@ def read_results(path: Path, *, known_percent: bool = False) -> pd.DataFrame:
         raise unknown(f"reading of {path}:", str(reading), curves.READINGS)
     head, *rows = read_rows(path)
     places, curve_places = _columns(head, path)
-    width = max(place for place, title in enumerate(head, 1) if title)
-    for row in rows:
-        if any(row[len(head) :]):
-            raise InputError(
-                f"{path}, line {row.line}: has more cells than the header. Write numbers with a "
-                "decimal point, and quote any name that holds the separator."
-            )
-        if len(row) < width:
-            raise InputError(
-                f"{path}, line {row.line}: has {len(row)} cells where the header has {width}, so "
-                "its numbers may be in the wrong columns. Give every cell, even an empty one."
-            )
+    require_whole(rows, head, path)
     # Joining the files of several jobs with `cat` repeats the header.
     rows = [row for row in rows if row != head]
     if not rows:
@@ -76,11 +64,12 @@ def read_results(path: Path, *, known_percent: bool = False) -> pd.DataFrame:
     frame = pd.DataFrame(_names(cells, sources) | _numbers(cells, columns, sources, known_percent))
     cells = {column: [row[place] for row in rows] for column, place in curve_places.items()}
     try:
-        points = _points(cells, sources, known_percent=True)
+        points = _points(cells, sources)
         titles = [head[place] for place in curve_places.values()]
         points = curves.as_read(points, titles, frame[FINAL.name], reading, path)
-        if all(isinstance(key, int) for key in points[0]):  # a forgotten phase may be below 1%
-            _points(cells, sources, known_percent)
+        if any(isinstance(key, int) for key in points[0]):  # but one task's may be below 1%
+            curve = ["accuracy"] if "accuracy" in cells else list(cells)
+            _numbers(cells, curve, sources, known_percent)
     except InputError as error:
         if frame[ACCURACIES].isna().all(axis=None):
             raise
@@ -92,6 +81,7 @@ def read_results(path: Path, *, known_percent: bool = False) -> pd.DataFrame:
 def _columns(head: TableRow, path: Path) -> tuple[dict[str, int], dict[str, int]]:
     """The place of each column that we read: those of a run, and those of its curve."""
     plain = ["_".join(re.findall(r"[^\W_]+", title.casefold())) for title in head]  # "Seed #"
+    planned = PLAN_COLUMNS if "order_file" in plain else []  # there `task` is a job's number
     places: dict[str, int] = {}
     curve: dict[str, list[int]] = {}
     for place, (title, column) in enumerate(zip(head, plain, strict=True)):
@@ -101,10 +91,7 @@ def _columns(head: TableRow, path: Path) -> tuple[dict[str, int], dict[str, int]
             raise InputError(f"{path}: has two columns named {column!r}. Keep one.")
         if score or column in NAMES or column in MEASURES:
             places[column] = place
-        # A plan's `task` is a job's number.
-        elif (part := curves.curve_column(column)) and (
-            column != "task" or "order_file" not in plain
-        ):
+        elif (part := curves.curve_column(column)) and column not in planned:
             curve.setdefault(part, []).append(place)
     curve = {part: curve[part] for part in curves.used_columns(list(curve))}
     stated = any(column in places for column in ACCURACIES)
@@ -129,26 +116,22 @@ def _columns(head: TableRow, path: Path) -> tuple[dict[str, int], dict[str, int]
             raise InputError(
                 f"{path}: has a column {title!r}. Rename it {meant[0]!r}, or remove it."
             )
-    measured = curve or places.keys() & MEASURES
-    for needed in (["method"], ["order", "order_id"], [] if measured else ACCURACIES):
-        if needed and not any(column in places for column in needed):
-            raise InputError(
-                f"{path}: has no column {' or '.join(map(repr, needed))}; its header is "
-                f"{some(head, 12)}. A results file needs method, order, and final_accuracy, "
-                "average_accuracy or a curve: columns 'phase 1', 'phase 2' and so on, or columns "
-                "'phase' and 'accuracy'."
-            )
+    has_names = "method" in places and places.keys() & {"order", "order_id"}
+    if not (has_names and (curve or places.keys() & MEASURES)):
+        raise InputError(
+            f"{path}: has the columns {some(head, 12)}. A results file needs method, order, and "
+            "final_accuracy, average_accuracy or a curve: columns 'phase 1', 'phase 2' and so on, "
+            "or columns 'phase' and 'accuracy'."
+        )
     if ignored:
         log.warning("%s: the report does not use the column %s.", path, some(ignored.values()))
     return places, curve_places
 
 
-def _points(
-    cells: dict[str, list[str]], sources: Sequence[str], known_percent: bool
-) -> list[curves.Points]:
+def _points(cells: dict[str, list[str]], sources: Sequence[str]) -> list[curves.Points]:
     axes = [axis for axis in curves.AXES if axis in cells]
     places = [curves.from_one(list(map(curves.phase_number, cells[a], sources))) for a in axes]
-    values = _numbers(cells, [name for name in cells if name not in axes], sources, known_percent)
+    values = _numbers(cells, [key for key in cells if key not in axes], sources, known_percent=True)
     numbered = [name for name in values if name != "accuracy"]
     numbers = curves.from_one([int(name.removeprefix(curves.PHASE)) for name in numbered])
     within = {"accuracy": ()} | {name: (k,) for name, k in zip(numbered, numbers, strict=True)}
