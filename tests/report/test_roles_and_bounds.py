@@ -142,14 +142,16 @@ def test_seeds_that_change_nothing_are_no_replicates(report, jitter):
     [("final_accuracy", 90), ("average_accuracy", 90), ("average_accuracy", 9)],
 )
 def test_a_stated_accuracy_that_its_curve_contradicts_is_refused(workspace, column, stated):
-    Path("r.csv").write_text(f"method,order,{column},t1,t2,t3\na,x,{stated},95,70,56.5\n")
+    Path("r.csv").write_text(
+        f"method,order,{column},step 1,step 2,step 3\na,x,{stated},95,70,56.5\n"
+    )
     with pytest.raises(InputError, match="line 2"):
         write_report("r.csv", out="r.md")
 
 
 def test_an_average_without_the_first_phase_is_not_mixed_with_one_that_has_it(report):
     Path("r.csv").write_text(
-        "method,order,average_accuracy,t1,t2,t3\na,x,60,90,70,50\nb,x,,90,70,50"
+        "method,order,average_accuracy,step 1,step 2,step 3\na,x,60,90,70,50\nb,x,,90,70,50"
     )
     _, numbers = report("r.csv", "--baseline", "a", "--measure", "average_accuracy")
     assert numbers["gains"][0]["mean"] == 0

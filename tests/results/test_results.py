@@ -232,3 +232,10 @@ def test_labels_stay_text_through_a_file(tmp_path):
     write_results(tmp_path / "results.csv", frame)
     assert "\n=" not in (tmp_path / "results.csv").read_text()
     assert read_results(tmp_path / "results.csv")["method"].tolist() == labels
+
+
+def test_a_stated_accuracy_never_hides_that_columns_have_two_readings(read):
+    with pytest.raises(InputError, match="final_accuracy is 90"):
+        read("method,order,final_accuracy,t1,t2\na,x,90,80,50\n")
+    with pytest.raises(InputError, match="#curve"):
+        read("method,order,average_accuracy,t1,t2\na,x,65,80,50\nb,x,,80,60\n")

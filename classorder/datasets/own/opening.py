@@ -172,8 +172,7 @@ def _require_no_other_root(path: Path, root: Path | None) -> None:
 
 def _read_class_list(path: Path, rows: Sequence[TableRow], root: Path | None) -> Manifest:
     """One class a row. A synset id may be followed by a title, as in ImageNet's own lists."""
-    numbered = [(row.line, row[0]) for row in rows if not row[0].startswith("#")]
-    numbered = _without_title(path, numbered)
+    numbered = _without_title(path, [(r.line, r[0]) for r in rows if not r[0].startswith("#")])
     lines = [text for _, text in numbered]
     # A folder of that very name shows that the number belongs to it.
     if (names := unnumbered(lines)) and not (root and _has_folder(root, lines[0])):

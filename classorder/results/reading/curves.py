@@ -68,10 +68,13 @@ def as_read(
     table = pd.DataFrame(points).dropna(axis=1, how="all")
     if table.empty or any(isinstance(key, tuple) for key in points[0]):
         return points
-    first, last, words = min(table.columns), max(table.columns), " ".join(titles).casefold()
+    numbers, words = table.columns.to_numpy(int).tolist(), " ".join(titles).casefold()
+    first, last = min(numbers), max(numbers)
     falls = table[first].mean() >= table[last].mean()
-    is_timed = "after" in words or first > 1 or (re.search(_TIME, words) and falls)
-    if pick is None and not (is_timed or abs(table[last] - list(final)).max() <= 0.1):
+    off_last, off_mean = (abs(own - list(final)).max() for own in (table[last], table.mean(axis=1)))
+    is_sure = "after" in words or first > 1 or off_last <= 0.1  # 50, 60, 70 are classes seen
+    is_likely = falls and (re.search(_TIME, words) or off_mean > ROUNDING)
+    if pick is None and not (is_sure or is_likely):
         raise InputError(
             f"{path}: {some(titles, 3)} could be a curve (the accuracy on all classes so far, "
             f"which ends at {table[last].mean():.2f} on average), or each task's accuracy at the "

@@ -71,7 +71,7 @@ def read_results(path: Path, *, known_percent: bool = False) -> pd.DataFrame:
             curve = ["accuracy"] if "accuracy" in cells else list(cells)
             _numbers(cells, curve, sources, known_percent)
     except InputError as error:
-        if frame[ACCURACIES].isna().all(axis=None):
+        if frame[ACCURACIES].isna().all(axis=1).any():  # that run would be lost
             raise
         log.warning("%s The report takes no curve from this file.", error)
         points = [{}] * len(rows)
