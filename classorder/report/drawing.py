@@ -86,7 +86,7 @@ def encoded(figure: Figure, kind: str) -> bytes:
 
 def marks(names: Iterable[str]) -> dict[str, Mark]:
     """A colour and a shape for each name, so that they can be told apart in grey."""
-    spare = zip(cycle(SPARE_COLOURS), cycle("PX*hv"))
+    spare = zip(cycle(SPARE_COLOURS), cycle("X*dp8"))
     found = {name: FAMILIES.get(name) or next(spare) for name in dict.fromkeys(names)}
     return {
         name: {"color": colour, "marker": shape, "ms": 4.5, "mec": "white", "mew": 0.3}

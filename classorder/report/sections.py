@@ -37,7 +37,7 @@ def stress_sections(results: ResultSet, *, drawn: bool) -> Iterator[Section]:
     """`drawn`: the report's main figure is the test's own."""
     for found in results.confirmed:
         plans = [tables.losses(results, found.method, k) for k in results.orders_of(["given"])]
-        yield Section(f"Your orders under {found.method}", plans, is_open=True)
+        yield Section(f"Your plan, under {found.method}", plans, is_open=True)
         if plans and found.best_order_id in results.place:
             best = tables.losses(results, found.method, results.place[found.best_order_id])
             yield Section(f"The best order found for {found.method}", [best])

@@ -83,7 +83,7 @@ def stress_findings(found: Confirmed) -> Iterator[str]:
 
 def _plan(found: Confirmed, plan: GroupResult) -> str:
     value = f"{plan.interval.mean:{sign_of(found)}z.2f}{unit_of(found)}"
-    text = f"On your order {plan.label}, the {_what(found)} is {value}."
+    text = f"On your plan ({plan.label}), the {_what(found)} is {value}."
     for words, gap in (
         ("Against the shuffles, that is", plan.against_shuffles),
         ("The best order found gains on it by", plan.behind_best),

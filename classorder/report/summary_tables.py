@@ -301,7 +301,7 @@ def losses(results: ResultSet, method: str, order: int) -> Table:
     label = results.labels[order]
     phases = results.phases.get(label, ()) if drops else ()
     return Table(
-        f"What {method} loses on the order {label}",
+        f"What {method} loses at each phase of {label}",
         note,
         ["Phase", "Adds", "Loses most", "Taken for", "Then"],
         [row(*pair) for pair in enumerate(phases, 1)],

@@ -210,6 +210,22 @@ def test_a_failed_search_is_called_one_and_the_lowest_value_is_given(write_study
     assert "The search failed" in Path("stress/report.html").read_text()
 
 
+def test_a_given_plan_and_its_losses_are_on_the_first_screen(classorder):
+    """Class 4 lies on class 1, and so takes about half of it when it arrives."""
+    labels = np.tile(np.arange(6), 80)
+    features = 9 * np.eye(6)[[0, 1, 2, 3, 1, 5]][labels]
+    features += np.random.default_rng(0).normal(size=features.shape)
+    np.savez("e.npz", features=features, labels=labels, split=np.repeat(["train", "test"], 240))
+    Path("ours.csv").write_text("0,1\n2,3\n4,5\n")
+    options = ["--dataset", "e.npz", "--method", "ncm", "--order", "ours.csv", "--shuffles", 2]
+    printed = classorder("stress", *options).stdout
+    found = json.loads(classorder("stress", *options, "--json").stdout)
+    gap = found["best"]["mean"] - found["orders"][0]["mean"]
+    assert re.search(rf"\(ours\).* {found['orders'][0]['mean']:.2f}%.*{gap:.2f} points", printed)
+    assert re.search(r"\n3 +4 and 5 +1 100 to [3-6]\d +4 \(100%\)", printed)
+    assert "<td>4 (100%)</td>" in Path("stress/report.html").read_text().split("<img")[0]
+
+
 def test_a_cell_from_fewer_orders_than_its_table_says_so():
     rows = {"method": [*"aaab"], "order": [f"random-{k}" for k in (0, 1, 2, 0)]}
     pd.DataFrame(rows | {"final_accuracy": [50, 52, 54, 60]}).to_csv("r.csv", index=False)
