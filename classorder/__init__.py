@@ -26,13 +26,14 @@ if TYPE_CHECKING:
     from .learners.single import run_order as run_order
     from .orders.constraints.rules import Constraints as Constraints
     from .orders.export import export_order as export_order
-    from .orders.families import make_order as make_order
     from .orders.order import Order as Order
     from .orders.score import score_order as score_order
     from .orders.search import search_order as search_order
     from .predicting import predict_accuracy as predict_accuracy
     from .report.single_figure import plot as plot
     from .report.write import write_report as write_report
+    from .surrogate.standard import make_order as make_order
+    from .surrogate.standard import standard_orders as standard_orders
 
 _HOMES = {
     "Method": "cil.method",
@@ -48,7 +49,8 @@ _HOMES = {
     "compute_statistics": "features.extract",
     "ClassStatistics": "features.statistics",
     "export_order": "orders.export",
-    "make_order": "orders.families",
+    "make_order": "surrogate.standard",
+    "standard_orders": "surrogate.standard",
     "Constraints": "orders.constraints.rules",
     "Order": "orders.order",
     "score_order": "orders.score",

@@ -37,6 +37,7 @@ def run_study(
     baseline: Any = None,
     constraints: ConstraintsLike | None = None,
     orders: PathLike | Order | Sequence[PathLike | Order] = (),
+    guide: PathLike | None = None,
     draws: int | None = None,
     seeds: Sequence[int] | None = None,
     workers: int | None = None,
@@ -61,7 +62,8 @@ def run_study(
             a dictionary by label. With a study file, its labels.
         command: a program's arguments, with {order} and {result}.
         code: files and folders that the command reads unseen, as a shell or native code does.
-        orders: families, solvers, files or orders. Without a study file, "random" by default.
+        orders: families, solvers, files or orders. By default "standard".
+        guide: of the guided orders: "proxy", a backbone, embeddings, or a folder of runs.
         workers: local processes, with one thread each. By default, runs take turns in this one.
         scheduler: the address of a Dask scheduler, whose workers see `out` and the data.
         plan: train nothing; store the tasks for `classorder work`, and export the orders.
@@ -93,10 +95,11 @@ def stress_test(
     constraints: ConstraintsLike | None = None,
     seed: int = 0,
     measure: str = "average_accuracy",
-    runs: int = 8,
+    runs: int | None = None,
     confirm: int = 3,
     shuffles: int | None = None,
     orders: PathLike | Order | Sequence[PathLike | Order] = (),
+    guide: PathLike | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     plan: bool = False,
@@ -114,7 +117,7 @@ def stress_test(
     Args:
         measure: "average_accuracy", "final_accuracy" or "forgetting".
         baseline: a learner or label. The measure is then the gain over it.
-        runs: of the search, on the val split.
+        runs: of the search, on the val split: 4, or 8 without a guide. 0 takes the guide's orders.
         confirm: test runs of each chosen order.
         shuffles: fresh shuffles to test. By default as many as `confirm`.
         orders: more orders to confirm, beside the study's order files.
@@ -133,7 +136,7 @@ def plan_study(*, draws: int | None, seeds: Sequence[int] | None, **common: Any)
 
 
 def plan_stress_test(
-    *, measure: str, runs: int, confirm: int, shuffles: int | None, seed: int, **common: Any
+    *, measure: str, runs: int | None, confirm: int, shuffles: int | None, seed: int, **common: Any
 ) -> StressPlan:
     return StressPlan(Request(**common), measure, Budget(runs, confirm, shuffles, seed))
 

@@ -16,6 +16,15 @@ from typer import Option
 from ..errors import InputError, RunsFailedError
 from ..version import __version__
 
+GuideName = Annotated[
+    str | None,
+    Option(
+        "--guide",
+        metavar="SOURCE",
+        help="What chooses the hard orders: proxy, a backbone, embeddings, or a folder of runs.",
+        show_default="shipped for cifar100, cifar25 and digits, else proxy",
+    ),
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object on stdout, and nothing else.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Fixes everything random.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]

@@ -16,6 +16,7 @@ from .common import (
     DatasetName,
     Device,
     Download,
+    GuideName,
     Json,
     PerPhase,
     Phases,
@@ -111,11 +112,12 @@ def study(
     settings: Settings = None,
     orders: Annotated[
         str | None,
-        Option(metavar="NAME,FILE", help="Families, solvers and files.", show_default="random"),
+        Option(metavar="NAME,FILE", help="Families, solvers and files.", show_default="standard"),
     ] = None,
+    guide: GuideName = None,
     draws: Annotated[int | None, Option(help="Orders of each family.", show_default="5")] = None,
     seeds: Annotated[
-        str | None, Option(metavar="0,1,2", help="Training seeds.", show_default="0")
+        str | None, Option(metavar="0,1,2", help="Training seeds.", show_default="one a run")
     ] = None,
     constraints: Rules = None,
     workers: Workers = None,
@@ -193,7 +195,14 @@ def stress(
     measure: Annotated[
         str, Option(help="average_accuracy, final_accuracy or forgetting.")
     ] = "average_accuracy",
-    runs: Annotated[int, Option(help="Runs of the search, on the val split.")] = 8,
+    guide: GuideName = None,
+    runs: Annotated[
+        int | None,
+        Option(
+            help="Runs of the search, on the val split. 0 only confirms the guide's orders.",
+            show_default="4, or 8 with --guide none",
+        ),
+    ] = None,
     confirm: Annotated[int, Option(help="Test runs of the worst and of the best order.")] = 3,
     shuffles: Annotated[
         int | None, Option(help="Fresh shuffles to test.", show_default="as --confirm")

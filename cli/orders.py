@@ -11,12 +11,16 @@ from ..errors import InputError
 from .common import (
     Base,
     DatasetName,
+    Device,
     Entries,
+    GuideName,
     Json,
     PerPhase,
     Phases,
+    RecipeName,
     Root,
     Seed,
+    Settings,
     command,
     print_json,
     print_next,
@@ -53,7 +57,8 @@ def order(
     family: Annotated[
         str,
         Argument(
-            help="even, group, random, icarl or coarse; for CIFAR-100, podnet-1, podnet-2 or "
+            help="standard (five files), balanced, hard-first, easy-first, clumped or spread; "
+            "even, group, random, icarl or coarse; for CIFAR-100, podnet-1, podnet-2 or "
             "podnet-3; or, from --distances: max-confusion, "
             "min-confusion, equal-task-confusion, increasing-task-confusion, "
             "decreasing-task-confusion, min-task-confusion, edge-hard or edge-easy."
@@ -74,16 +79,27 @@ def order(
         int | None, Option(help="Distinct draws: draw k, from 0, uses seed + k and FILE-k.json.")
     ] = None,
     seed: Seed = 0,
-    out: Annotated[Path | None, Option(help="[default: FAMILY.json]")] = None,
+    guide: GuideName = None,
+    recipe: RecipeName = None,
+    settings: Settings = None,
+    device: Device = "auto",
+    out: Annotated[
+        Path | None, Option(help="[default: FAMILY.json; for standard, the current folder]")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Make an order from the literature, or a shuffle that obeys constraints."""
+    """Make the standard orders, one from the literature, or a shuffle.
+
+    --recipe, --set and --device are those of a guide that has to be computed.
+    """
     from ..distances.matrix import DistanceMatrix
     from ..files import check_outputs
     from ..orders.constraints.rules import with_pins
-    from ..orders.families import FIXED, MAX_COUNT, make_orders
+    from ..orders.families import BALANCED_SET, FIXED, MAX_COUNT
     from ..orders.phases import PhaseOptions
     from ..progress import log
+    from ..surrogate.standard import STANDARD, orders_of
+    from ..training.recipe import parse_settings
 
     if dataset is None and distances is None:
         if Path("distances.npz").is_file():
@@ -93,27 +109,34 @@ def order(
         log.info("No --dataset: using the classes of %s.", distances or dataset)
     if family in FIXED and seed:
         log.warning("%s is one fixed order: --seed has no effect.", family)
-    out = out or Path(f"{family}.json")
-    numbered = (
-        out.parent / f"{out.stem}-{k}{out.suffix}" for k in range(min(count or 0, MAX_COUNT))
-    )
-    paths = list(numbered) or [out]
-    check_outputs(paths, [distances, dataset, constraints])
-    orders = make_orders(
+    if family == "standard":
+        paths = [(out or Path()) / f"{name}.json" for name in STANDARD]
+    else:
+        out = out or Path(f"{family}.json")
+        count = BALANCED_SET if family == "balanced" and count is None else count
+        numbers = range(min(count or 0, MAX_COUNT))
+        paths = [out.parent / f"{out.stem}-{k}{out.suffix}" for k in numbers] or [out]
+    check_outputs(paths, [distances, dataset, constraints, guide])
+    proxy = {"recipe": recipe, "settings": parse_settings(settings or [])}
+    orders = orders_of(
         family,
-        1 if count is None else count,
+        count,
         PhaseOptions(per_phase, base, phases),
         dataset,
         root=root,
         distances=DistanceMatrix.load(distances) if distances else None,
         constraints=with_pins(constraints, _parse_pins(pin)),
+        guide=guide,
         seed=seed,
+        proxy={key: value for key, value in proxy.items() if value},
+        device=device,
     )
+    as_set = count or family == "standard"
     for made, path in zip(orders, paths, strict=True):
         made.save(path)
         if not as_json:
-            _print_summary(made, path, show_phases=count is None)
-    if as_json and count:
+            _print_summary(made, path, show_phases=not as_set)
+    if as_json and as_set:
         print_json({"files": list(map(str, paths)), "orders": [made.to_dict() for made in orders]})
     elif as_json:
         print_json(orders[0].to_dict())
@@ -326,6 +349,10 @@ def _print_summary(made: "Order", path: Path, *, show_phases: bool = True) -> No
         print(f"      and {len(made.phases) - len(shown)} more phases")
     if (score := made.score) is None:
         return
+    if score.objective == "average_accuracy":
+        return print(
+            f"The guide ({score.proxy}) has an average accuracy of {score.value:.1f}% on it."
+        )
     goal = score.objective + (f" of {score.metric}" if score.metric else "")
     goal += ", maximized" if score.maximize else ""
     bound = "none known" if score.bound is None else f"{score.bound:.6g}"

@@ -74,7 +74,7 @@ def val_form(data: Dataset) -> Dataset:
         copies = count_copies(val, data.train, data.test)
     else:
         held = held_out(data)
-        train, val = (_subset(data.train, np.flatnonzero(rows)) for rows in (~held, held))
+        train, val = (subset(data.train, np.flatnonzero(rows)) for rows in (~held, held))
         mark, copies = "a tenth", 0
     fingerprint = digest((data.fingerprint, "val", mark))
     form = replace(data, train=train, test=val, fingerprint=fingerprint, split="val", own_val=None)
@@ -206,7 +206,7 @@ def _find(
     return folders.source(samples, manifest) if isinstance(samples, Path) else samples
 
 
-def _subset(split: Split, rows: NDArray[np.int64]) -> Split:
+def subset(split: Split, rows: NDArray[np.int64]) -> Split:
     if isinstance(split.inputs, np.memmap):
         return Split(cast("NDArray[Any]", _Rows(split, rows)), split.labels[rows])
     return Split(split.read(rows), split.labels[rows])

@@ -1,8 +1,8 @@
-"""The distance matrices that a study needs, each computed once and kept under a hash."""
+"""An experiment's distance matrices and its guide, each computed once and kept under a hash."""
 
 import re
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,12 @@ from ..files import existing_file, set_aside
 from ..hashing import digest, file_sha256
 from ..learners import legacy
 from ..learners.revisions import without_unused
+from ..orders.constraints.rules import as_constraints
+from ..orders.order import Order
 from ..progress import log
+from ..surrogate.guide import Guide
+from ..surrogate.guide_sources import GuideSource
+from ..surrogate.standard import guided_order, stored_order
 from ..training.networks import PRETRAINED, find_pretrained, located
 from ..training.recipe import Recipe, load_recipe
 from .spec import MatrixSpec, Study
@@ -54,6 +59,46 @@ class Matrices:
             found = self._load_or_compute(spec)
             self.asked[spec] = found and self._of_our_classes(found, spec)
         return self.asked[spec]
+
+    @cached_property
+    def guide_source(self) -> GuideSource:
+        study, features = self.study, self.study.features
+        if study.guide and Path(study.guide).is_relative_to(self.folder):
+            raise InputError(
+                f"--guide {study.guide}: is inside --out, so it would change with every run."
+            )
+        recipe, loading = (
+            features.recipe or study.recipe,
+            study.given("download", "skip_unreadable"),
+        )
+        return GuideSource(
+            study.guide, self.ref, recipe, features.settings, loading, self.device, features.seed
+        )
+
+    def guide(self) -> Guide:
+        """It may train a proxy."""
+        if (source := self.guide_source).version:
+            return source.guide()
+        path = self.folder / CACHE / f"guide-{digest([source.found.key, source.seed])[:12]}.npz"
+        if not self.is_cached(path, Guide.load):
+            source.guide().save(path)
+        return Guide.load(path)
+
+    def guided(self, family: str, like: Order) -> Order | None:
+        """With the phase sizes of `like`. It is kept, so a resumed experiment has the same one."""
+        source, rules = self.guide_source, as_constraints(self.study.constraints)
+        if stored := stored_order(family, like, None if rules else source.version):
+            return stored
+        key = digest([source.found.key, family, like.sizes, rules.to_dict()])[:12]
+        path, read = (
+            self.folder / CACHE / f"order-{key}.json",
+            partial(Order.load, dataset=self.ref),
+        )
+        if not self.is_cached(path, read):
+            if not self.may_compute:
+                return None
+            guided_order(family, like, rules, self.guide(), source.found.saw_test).save(path)
+        return read(path)
 
     def stand_in(self) -> DistanceMatrix:
         """Any distances, for checking a study and timing it before the real ones exist."""

@@ -41,6 +41,7 @@ class Request:
     recipe: PathLike | None = None
     settings: Mapping[str, Any] | None = None
     orders: PathLike | Order | Sequence[PathLike | Order] = ()
+    guide: PathLike | None = None
 
     out: PathLike | None = None
     workers: int | None = None
@@ -77,7 +78,7 @@ class Request:
         if not (dataset is None or isinstance(dataset, str | os.PathLike)):
             ref = resolve(dataset, root)  # arrays are kept as a file, which every process reads
             dataset, root = ref.name, ref.root
-        paths = {"dataset": dataset, "root": root, "recipe": self.recipe}
+        paths = {"dataset": dataset, "root": root, "recipe": self.recipe, "guide": self.guide}
         flags: dict[str, Any] = {key: str(path) for key, path in paths.items() if path is not None}
         flags |= {k: v for k, v in (("set", self.settings), ("download", self.download)) if v}
         sizes = {key: getattr(self, key) for key in Protocol.model_fields}
@@ -109,9 +110,7 @@ class Request:
             if not (others := [one for one in methods if one is not base]):
                 raise InputError(f"{base['label']} would be its own baseline. Name another method.")
             methods = [*others, base]
-        return study_of(
-            {"orders": "random", **flags, "methods": methods}, Path.cwd(), "The options"
-        )
+        return study_of({**flags, "methods": methods}, Path.cwd(), "The options")
 
     def _method(self, label: str | None, method: object, others: list[Entry]) -> Entry:
         backbone = {"backbone": str(self.backbone)} if self.backbone else {}

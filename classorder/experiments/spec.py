@@ -32,6 +32,7 @@ from ..results.reading.results_file import plain_label
 from ..results.record import Published
 
 MAX_DRAWS = 1_000
+NO_GUIDE = "none"  # a stress test then starts from shuffles
 
 
 def _beside(text: str, info: ValidationInfo) -> str:
@@ -45,6 +46,11 @@ def _recipe(text: str, info: ValidationInfo) -> str:
 def _dataset(text: str, info: ValidationInfo) -> str:
     path = _beside(text, info)
     return path if text not in builtin_names() and Path(path).exists() else text
+
+
+def _guide(text: str, info: ValidationInfo) -> str:
+    path = _beside(text, info)
+    return path if text not in ("proxy", NO_GUIDE) and Path(path).exists() else text
 
 
 def _constraints(given: Any, info: ValidationInfo) -> Any:
@@ -320,7 +326,8 @@ class Study(Protocol):
     recipe: RecipeName | None = None
     set: Settings = {}
     methods: Annotated[list[MethodSpec], one_or_more, Field(min_length=1)]
-    orders: Annotated[list[OrderSpec], one_or_more] = []  # a stress test needs none
+    orders: Annotated[list[OrderSpec], one_or_more] = []  # none: the standard ones
+    guide: Annotated[Text, AfterValidator(_guide)] | None = None
     constraints: Annotated[Any, AfterValidator(_constraints)] = None
     protocols: Annotated[list[Protocol], one_or_more] = []
     draws: Draws = 5
@@ -354,6 +361,9 @@ class Study(Protocol):
         return [protocol.options for protocol in self.protocols or [self]]
 
 
+_TOP_KEYS = {"dataset", "methods", "orders", "protocols", "draws", "seeds", "guide"}
+
+
 def read_study(path: PathLike) -> Study:
     content = read_toml(path)
     check_header(path, content, "study")
@@ -365,7 +375,7 @@ def read_study(path: PathLike) -> Study:
             "published",
             "constraints",
         ):
-            for key in {"dataset", "methods", "orders", "protocols", "draws", "seeds"} & set(table):
+            for key in _TOP_KEYS & set(table):
                 raise InputError(f"{path}: {key} is inside [{name}]. Move it above that line.")
     return study_of(content, Path(path).parent, path)
 

@@ -13,6 +13,7 @@ from ..distances.matrix import DistanceMatrix
 from ..errors import InputError, unknown
 from ..files import PathLike
 from ..learners.learner import Trial
+from ..orders.families import GUIDED
 from ..orders.order import Order
 from ..orders.parsing.forms import split_pick
 from ..orders.score import score_order
@@ -22,7 +23,7 @@ from .methods import check_common_settings, make_learner
 from .plan import Batches, Plan
 from .request import Request, listed
 from .spec import MethodSpec
-from .study_orders import study_orders
+from .study_orders import expanded, study_orders
 
 MAX_RUNS = 100_000
 
@@ -38,8 +39,6 @@ class StudyPlan(Plan):
         self.methods.sort(key=self.study.methods.index)
         self.elsewhere: str | None = None  # why its named methods get blank rows, and no tasks
         with self._blaming_the_file():
-            if not self.study.orders:
-                raise InputError("orders: is missing. Add it.")
             self._lay_out()
             self._check_unused()
             self._check_published()
@@ -115,8 +114,11 @@ class StudyPlan(Plan):
         self.matrices.labels()
 
     def _rows(self, method: MethodSpec) -> list[Row]:
+        given = self.study.given("seeds").get("seeds")
         blank = [
-            Row(method.name, order, seed) for order in self.orders for seed in self.study.seeds
+            Row(method.name, order, seed)
+            for order in self.orders
+            for seed in given or [order.own_seed]
         ]
         if self.elsewhere and method.method:
             return blank
@@ -144,7 +146,11 @@ class StudyPlan(Plan):
 
     def _check_unused(self) -> None:
         computed = [spec for spec in self.matrices.asked if spec.uses_proxy or spec.embeddings]
-        if self.study.features.model_fields_set and not computed:
+        guided = any((spec.family or "").lower() in GUIDED for spec in expanded(self.study))
+        if self.study.guide and not guided:
+            raise InputError(f"guide has no effect: it is for {', '.join(GUIDED)}. Remove it.")
+        makes_guide = guided and not self.matrices.guide_source.version
+        if self.study.features.model_fields_set and not (computed or makes_guide):
             raise InputError(
                 "[features] has no effect: no order or score uses features. Remove it."
             )

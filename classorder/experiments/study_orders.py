@@ -10,14 +10,17 @@ from ..distances.matrix import DistanceMatrix
 from ..errors import InputError
 from ..hashing import digest
 from ..orders.constraints.rules import with_pins
-from ..orders.families import FIXED, make_order, make_orders
+from ..orders.families import BALANCED_SET, FIXED, GUIDED
 from ..orders.order import Order
 from ..orders.phases import PhaseOptions
 from ..orders.published import NAMED
 from ..orders.search import checked_solver, search_order
 from ..progress import log
+from ..surrogate.standard import STANDARD_GUIDED, make_order, orders_of
 from .matrices import CACHE, Matrices, content_key, slug
 from .spec import MATRIX_KEYS, SEARCH_KEYS, OrderSpec, Study
+
+_GUIDED_SEEDS = {"hard-first": 3, "clumped": 4, "easy-first": 5, "spread": 6}
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,15 @@ class LabelledOrder:
         return protocol_label(self.order.sizes)
 
     @property
+    def own_seed(self) -> int:
+        """Where a study lists no seeds. Each standard order has another, so that the spread of a
+        balanced set holds the seeds' too."""
+        origin = self.order.origin
+        if origin.get("family") == "balanced" and {"seed", "count", "index"} <= origin.keys():
+            return int(origin["seed"] * origin["count"] + origin["index"]) % 2**32
+        return _GUIDED_SEEDS.get(str(origin.get("family")), 0)
+
+    @property
     def file(self) -> str:
         """In the experiment's folder."""
         return self.given_file or f"orders/{slug(self.protocol)}/{slug(self.label)}.json"
@@ -46,16 +58,33 @@ def protocol_label(sizes: Sequence[int]) -> str:
     )
 
 
+def expanded(study: Study) -> list[OrderSpec]:
+    """Its entries, with the standard set as its three families."""
+    specs = []
+    for spec in study.orders or [OrderSpec(family="standard")]:
+        if (spec.family or "").lower() != "standard":
+            specs.append(spec)
+            continue
+        if spec.model_fields_set - {"family"} or (len(study.orders) < 2 and study.given("draws")):
+            raise InputError(
+                "the standard orders are a fixed five, and take no draws or other keys. For a "
+                "larger set, give the orders balanced, hard-first and clumped."
+            )
+        specs.append(OrderSpec(family="balanced", draws=BALANCED_SET))
+        specs += [OrderSpec(family=family) for family in STANDARD_GUIDED]
+    return specs
+
+
 def study_orders(study: Study, matrices: Matrices) -> list[LabelledOrder]:
     made: list[LabelledOrder] = []
-    for spec in study.orders:
+    for spec in expanded(study):
         try:
             if spec.file:
                 made += _from_files(spec, spec.file, study, matrices)
                 continue
             for phases in study.phase_options:
                 if spec.family:
-                    made += _drawn(spec, spec.family.lower(), phases, study.draws, matrices)
+                    made += _drawn(spec, spec.family.lower(), phases, matrices)
                 else:
                     made += _searched(spec, phases, matrices)
         except InputError as error:
@@ -73,29 +102,36 @@ def study_orders(study: Study, matrices: Matrices) -> list[LabelledOrder]:
 
 
 def _drawn(
-    spec: OrderSpec, family: str, phases: dict[str, Any], draws: int, matrices: Matrices
+    spec: OrderSpec, family: str, phases: dict[str, Any], matrices: Matrices
 ) -> list[LabelledOrder]:
     """Draw k is that of `classorder order --count`. A fixed or optimised order counts once."""
     if family in FIXED and (stray := spec.given("draws", "seed")):
         raise InputError(f"{family} is one fixed order, so {min(stray)} has no effect. Remove it.")
+    study = matrices.study
+    draws = BALANCED_SET if family == "balanced" and not study.given("draws") else study.draws
     count = spec.draws or (1 if family in (*FIXED, *NAMED) else draws)
     draw = partial(
-        make_orders,
+        orders_of,
         count=count,
         options=PhaseOptions(**phases),
         dataset=matrices.ref,
         seed=spec.seed,
-        constraints=matrices.study.constraints,
+        constraints=study.constraints,
     )
     labels = _numbered(spec.name, count)
     clustered = family in ("even", "group") and not matrices.manifest.superclasses
-    if (family in NAMED or clustered) and not matrices.study.constraints:  # else it refuses them
+    if (family in NAMED or clustered) and not study.constraints:  # else it refuses them
         options = [family, count, spec.seed]
         return _from_matrix(
             spec, labels, draw("random"), options, lambda m: draw(family, distances=m), matrices
         )
     if stray := spec.given(*MATRIX_KEYS):
         raise InputError(f"{family} uses no distances here, so put {min(stray)} under scores.")
+    if family in GUIDED:
+        [shuffle] = draw("random")
+        order = matrices.guided(family, shuffle)
+        stand_in = Order(shuffle.phases, shuffle.dataset, {"family": family})
+        return [LabelledOrder(spec.name, spec.name, order or stand_in, stand_in=not order)]
     return [LabelledOrder(spec.name, *pair) for pair in zip(labels, draw(family), strict=True)]
 
 

@@ -105,8 +105,11 @@ class FrozenBackbone:
             return f"{name}+{digest((self.fingerprint, images.stored_as))}"
         return name
 
-    def embedded(self, images: Dataset, device: torch.device) -> Dataset:
-        """The data set with vectors in place of its images. Only what is not cached is computed."""
+    def embedded(self, images: Dataset, device: torch.device, *, test: bool = True) -> Dataset:
+        """The data set with vectors in place of its images. Only what is not cached is computed.
+
+        Without `test`, the test split is left as it is.
+        """
         start = cache(lambda: self.start(device))
 
         def convert(split: Split, name: str, fingerprint: str = images.fingerprint) -> Split:
@@ -125,7 +128,7 @@ class FrozenBackbone:
         return replace(
             images,
             train=convert(images.train, "training"),
-            test=convert(images.test, "test"),
+            test=convert(images.test, "test") if test else images.test,
             fingerprint=self.fingerprint_of(images),
             flip=False,
             own_val=images.own_val and own_val,

@@ -1,6 +1,6 @@
 """Proxy networks: their pooled last layer is the space in which classes are compared."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from torch.nn.functional import cross_entropy
 
 from ..datasets.catalog import load_manifest
 from ..datasets.dataset import Dataset, DatasetRef, Split
+from ..datasets.load import subset
 from ..datasets.names import match_names
 from ..progress import log, progress_bar
 from ..training.acceleration import choose_acceleration
@@ -110,6 +111,35 @@ def train_proxy(
         accuracy=100 * int(correct) / count,
         classify=(lambda features: model.head(features.to(device))) if supervised else None,
     )
+
+
+def held_out_logits(
+    dataset: Dataset,
+    recipe: Recipe,
+    rows: Sequence[NDArray[np.int64]],
+    device: torch.device,
+    seed: int,
+) -> Iterator[NDArray[np.float32]]:
+    """For each class, the supervised proxy's logits of these training rows.
+
+    Two proxies learn from half of every class each, and score the other half: the cost of one.
+    """
+    labels, wanted = dataset.train.labels, np.concatenate(rows)
+    half = np.empty(len(labels), np.int64)
+    half[np.argsort(labels, kind="stable")] = np.arange(len(labels)) % 2
+    logits = np.empty((len(wanted), len(dataset.classes)), np.float32)
+    for scored in np.unique(half[wanted]):
+        own = half[wanted] == scored
+        train, test = np.flatnonzero(half != scored), wanted[own]
+        fold = replace(
+            dataset, train=subset(dataset.train, train), test=subset(dataset.train, test)
+        )
+        proxy = train_proxy(
+            "supervised", fold, recipe, device=device, seed=seed, check_width=lambda _: None
+        )
+        assert proxy.classify
+        logits[own] = torch.cat([*map(proxy.classify, proxy.test(np.arange(len(test))))]).cpu()
+    return iter(np.split(logits, np.cumsum(list(map(len, rows)))[:-1]))
 
 
 def as_proxy(embedded: Dataset) -> Proxy:

@@ -15,14 +15,19 @@ from ..errors import InputError, unknown
 from ..files import PathLike
 from ..progress import log
 from .constraints.rules import Constraints, ConstraintsLike, as_constraints
-from .objectives import Floats
+from .objectives import Floats, Ints
 from .order import DatasetLike, Order
 from .phases import PhaseOptions, cut, equal_sizes
 from .published import NAMED, PODNET, even_phases, group_phases, named_problem, podnet_classes
 from .score import score_order
 
-FAMILIES = ("even", "group", "random", "icarl", *PODNET, "coarse", *NAMED)
-FIXED = ("icarl", *PODNET, "coarse")  # one order each, whatever the seed
+GUIDED = ("hard-first", "easy-first", "clumped", "spread")  # made in surrogate/
+FAMILIES = (
+    *("standard", "balanced", *GUIDED),
+    *("even", "group", "random", "icarl", *PODNET, "coarse", *NAMED),
+)
+BALANCED_SET = 3
+FIXED = ("icarl", *PODNET, "coarse", *GUIDED)  # one order each, whatever the seed
 ICARL_SEED = 1993
 MAX_COUNT = 10_000
 PLAIN_SEQUENCE, PLAIN_CLUSTERS = 200, 2_000  # the most classes for which plain annealing is quick
@@ -36,41 +41,10 @@ DRAWN: tuple[Role, ...] = ("random", "balanced", "even", "group")
 
 _BY_NAME: dict[str, Role] = {
     **{role: role for role in DRAWN},
-    **dict.fromkeys(("given", "greedy", "global", "exact", "coarse", *NAMED), "chosen"),
+    **dict.fromkeys(("given", "greedy", "global", "exact", "coarse", *NAMED, *GUIDED), "chosen"),
     **dict.fromkeys(("worst", "best", "search"), "stress"),
     "icarl": "random",
 }
-
-
-def make_order(
-    family: str,
-    dataset: DatasetLike | None = None,
-    *,
-    root: PathLike | None = None,
-    distances: DistanceMatrix | None = None,
-    per_phase: int | None = None,
-    base: int | None = None,
-    phases: str | Sequence[int] | None = None,
-    constraints: ConstraintsLike | None = None,
-    seed: int = 0,
-) -> Order:
-    """One order of a family, over the classes of `dataset`, or else of `distances`.
-
-    `distances` also scores the order, and is what Masana's and EDGE's orders optimise. It stands
-    in for superclasses where the data set has none. `icarl`, `podnet-N` and `coarse` take no seed.
-    Only `random` takes `constraints`: a `Constraints`, or its file or table.
-    """
-    options = PhaseOptions(per_phase, base, phases)
-    return make_orders(
-        family,
-        1,
-        options,
-        dataset,
-        root=root,
-        distances=distances,
-        constraints=constraints,
-        seed=seed,
-    )[0]
 
 
 def make_orders(
@@ -93,8 +67,8 @@ def make_orders(
         raise InputError(f"{family} is one fixed order, so --count {count} cannot be met.")
     if (rules := as_constraints(constraints)) and family != "random":
         raise InputError(
-            f"{rules.source}: the {family} order cannot honour constraints. Use the random order "
-            "or the global search, which can."
+            f"{rules.source}: the {family} order cannot honour constraints. Use random, "
+            "hard-first, easy-first, clumped, spread or the global search, which can."
         )
     source = dataset or (distances.dataset if distances else None)
     if source is None and root is not None:
@@ -102,6 +76,19 @@ def make_orders(
     manifest = load_manifest(source, root) if source else None
     classes = _classes(manifest, distances, whole_dataset=dataset is not None)
     sizes = options.sizes(len(classes), manifest.protocol if manifest else None)
+    ref = resolve(source, root) if source else None
+
+    def order_of(phases: Sequence[Sequence[str]], origin: Mapping[str, Any]) -> Order:
+        score = score_order(Order(phases), distances).stored() if distances else None
+        return Order(phases, ref, origin, score)
+
+    if family == "balanced":
+        # A repeat stays, since a set without it would no longer be balanced.
+        the_set = {"family": family, "seed": seed, "count": count}
+        return [
+            order_of(cut([classes[label] for label in labels], sizes), the_set | {"index": index})
+            for index, labels in enumerate(balanced_labels(len(classes), count, seed))
+        ]
     if rules:
         draw, origin = _ruled_drawer(classes, sizes, rules)
     else:
@@ -109,10 +96,8 @@ def make_orders(
 
     def drawn(own_seed: int) -> Order:
         own_seed = ICARL_SEED if family == "icarl" else own_seed % 2**32
-        phases = draw(own_seed)
-        score = score_order(Order(phases), distances).stored() if distances else None
         seeded = {} if family in (*PODNET, "coarse") else {"seed": own_seed}
-        return Order(phases, resolve(source, root) if source else None, origin | seeded, score)
+        return order_of(draw(own_seed), origin | seeded)
 
     orders: dict[str, Order] = {}
     spare_seeds, patience = count_from(seed + count), 3 if family in NAMED else 1_000
@@ -129,6 +114,17 @@ def make_orders(
             log.warning("Draw %d was a repeat, so it uses seed %d.", index, order.origin["seed"])
         orders[order.id] = order
     return list(orders.values())
+
+
+def balanced_labels(classes: int, count: int, seed: int) -> Ints:
+    """`count` orders, one a line, in which each class comes about once in each `count`-th.
+
+    It is a Latin hypercube: a line's keys are independent and uniform, so it is a uniform shuffle.
+    The stream of a `RandomState` never changes, and the standard orders rest on that.
+    """
+    random = np.random.RandomState(seed % 2**32)
+    strata = random.random_sample((count, classes)).argsort(0)
+    return np.argsort(strata + random.random_sample((count, classes)), axis=1)
 
 
 def role_of(origin: Mapping[str, Any]) -> Role:
@@ -201,7 +197,7 @@ def _drawer(
         if distances is None:
             raise InputError(f"{family} is computed from a distance matrix. Give --distances.")
         goal = named_problem(family, sizes)
-        return lambda seed: cut(_optimised(distances, classes, *goal, seed, family), sizes), origin
+        return lambda seed: cut(optimised(distances, classes, *goal, seed, family), sizes), origin
 
     if manifest is not None and manifest.superclasses:
         members: dict[str, list[str]] = {}
@@ -218,7 +214,7 @@ def _drawer(
         # An even phase takes one class of each cluster; a group phase is one whole cluster.
         usual = min(multimode(sizes))
         parts = equal_sizes(len(classes), usual if family == "group" else -(-len(classes) // usual))
-        clustered = _optimised(distances, classes, parts, np.eye(len(parts)), 1.0, 0, family)
+        clustered = optimised(distances, classes, parts, np.eye(len(parts)), 1.0, 0, family)
         groups = sorted(sorted(cluster) for cluster in cut(clustered, parts))
         origin["clusters"] = groups
         log.warning("No superclasses: %d clusters of the distances stand in for them.", len(groups))
@@ -228,7 +224,7 @@ def _drawer(
     return lambda seed: spread(groups, sizes, np.random.RandomState(seed)), origin
 
 
-def _optimised(
+def optimised(
     distances: DistanceMatrix,
     classes: Sequence[str],
     sizes: tuple[int, ...],
@@ -236,17 +232,20 @@ def _optimised(
     sign: float,
     seed: int,
     family: str,
+    rules: Constraints | None = None,
 ) -> list[str]:
+    """The classes as they arrive, for the least `sign` times the weighted sum of distances."""
     from .constraints.space import OrderSpace
     from .search import search_globally
     from .solvers.annealing import clusters_by_growing, sequence_by_blocks
     from .solvers.problem import Clock, Problem, rows_by_name
 
     names, matrix = rows_by_name(distances, classes)
-    problem = Problem(matrix, OrderSpace(names, sizes, None), weights, sign)
+    problem = Problem(matrix, OrderSpace(names, sizes, rules), weights, sign)
+    clusters = family in ("even", "group", "equal-task-confusion", "clumped") and not rules
     if family in ("max-confusion", "min-confusion") and len(names) > PLAIN_SEQUENCE:
         arrival = sequence_by_blocks(problem, seed)
-    elif family in ("even", "group", "equal-task-confusion") and len(names) > PLAIN_CLUSTERS:
+    elif clusters and len(names) > PLAIN_CLUSTERS:
         arrival = clusters_by_growing(problem, seed)
     else:
         arrival, _ = search_globally(problem, seed, Clock(None))

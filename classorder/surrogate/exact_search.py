@@ -22,7 +22,7 @@ from ..orders.phases import cut
 from ..progress import progress_bar
 from ..results.intervals import all_equal
 from .question import Extremes, Question
-from .rivals import PhaseLoss, Rivals, anneal, losses
+from .rivals import PhaseLoss, Rivals, anneal, losses, outscoring
 
 SCORES_AT_ONCE = 50_000_000
 
@@ -58,7 +58,8 @@ class Evaluation:
     @cached_property
     def rivals(self) -> Rivals:
         """Under the model of all classes. For other learners than `PerClass`, an approximation."""
-        return Rivals.of(self._by_class(), self._tested)
+        by_class = (outscoring(scores, label) for label, scores in enumerate(self._by_class()))
+        return Rivals.of(by_class, self._tested)
 
     def losses(self, orders: Ints) -> Floats:
         """Exactly. Each line of `orders` gives every class's phase."""

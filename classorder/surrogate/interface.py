@@ -7,17 +7,35 @@ from statistics import fmean
 
 from ..distances.matrix import DistanceMatrix
 from ..learners.outcome import Outcome
+from ..orders.order import Order
 from ..progress import log
 from .exact_search import ExactSearch
 from .fitted.classwise import Observed
-from .fitted.proposals import Proposal, Search
+from .fitted.proposals import Extreme, Proposal, Search
 from .question import Extremes, Question
 
 Runs = Sequence[Observed]  # the search's so far, on the val split
 
 
+# By measure: the guide's guesses at the worst and at the best order, and another at the worst.
+_STARTS = {
+    "average_accuracy": ("hard-first", "easy-first", "clumped"),
+    "final_accuracy": ("clumped", "spread", "hard-first"),
+    "forgetting": ("easy-first", "hard-first", "clumped"),  # only what was learnt can be lost
+}
+
+
 class Surrogate(ABC):
     needs_runs = False
+
+    @property
+    def starts_slowly(self) -> bool:
+        """If so, a dry run does not ask for its first orders."""
+        return True
+
+    @property
+    def default_runs(self) -> int:
+        return 0
 
     @abstractmethod
     def extremes(self, runs: Runs) -> Extremes:
@@ -46,35 +64,109 @@ class Surrogate(ABC):
 
 
 @dataclass(frozen=True)
+class GuideSurrogate(Surrogate):
+    """A guide alone. It knows nothing of the learner, so it predicts no value."""
+
+    name: str
+    key: str
+    measure: str
+    order: Callable[[str], Order]  # of a family
+    distances: Callable[[], DistanceMatrix]
+
+    @property
+    def starts(self) -> list[Proposal]:
+        return [Proposal(self.order(family), family) for family in _STARTS[self.measure]]
+
+    def extremes(self, runs: Runs) -> Extremes:
+        worst, best, _ = _STARTS[self.measure]
+        return Extremes(self.order(worst), self.order(best))
+
+    def knows(self, step: object, runs: Runs) -> list[object]:
+        return [self.key]
+
+    @property
+    def description(self) -> str:
+        worst, best, _ = _STARTS[self.measure]
+        return f"No run chose the orders: they are {worst} and {best}, by the guide ({self.name})."
+
+
+@dataclass(frozen=True)
 class FittedSurrogate(Surrogate):
-    """A model of any learner, fitted to its runs."""
+    """A model of any learner, fitted to its runs. It starts from a guide's orders, or shuffles."""
 
     question: Question
     seed: int
     similarity: Callable[[], DistanceMatrix | None] = lambda: None
     test_images: Mapping[str, int] | None = None  # of each class, where that is known
+    guide: GuideSurrogate | None = None
+    earlier: Runs = ()  # that the user had
     needs_runs = True
 
+    @property
+    def starts_slowly(self) -> bool:
+        return bool(self.guide or self.earlier)
+
+    @property
+    def default_runs(self) -> int:
+        return 4 if self.guide else 8
+
     def extremes(self, runs: Runs) -> Extremes:
-        worst, best = self._search(runs).extremes(self._as_on_test(runs))
+        known = self._as_on_test([*self.earlier, *runs])
+        worst, best = self._search(known).extremes(known)
+        if self.guide:
+            worst, best = self._earned(known, self.guide, worst, best)
         return Extremes(worst.order, best.order, worst.predicted, best.predicted)
 
     def knows(self, step: object, runs: Runs) -> list[object]:
-        outcomes = [one for run in runs for one in (run.outcome, run.baseline) if one]
+        outcomes = _outcomes([*self.earlier, *runs])
         known = [one.model_dump_json(exclude={"seconds", "duplicates"}) for one in outcomes]
+        if self.guide:
+            return [step, known, self.guide.key]
         distances = self.borrowed(runs)
         return [step, known, distances and distances.distances.tobytes()]
 
     def propose(self, number: int, runs: Runs) -> list[Proposal]:
-        return self._search(runs).propose(number, self._as_on_test(runs))
+        known = self._as_on_test([*self.earlier, *runs])
+        if not runs and (first := self._first_round()):
+            return first
+        return self._search(known).propose(number, known)
 
     def replacement(self, number: int, index: int, attempt: int) -> Proposal:
         return self._search([]).replacement(number, index, attempt)
 
     def borrowed(self, runs: Runs) -> DistanceMatrix | None:
-        outcomes = [one for run in runs for one in (run.outcome, run.baseline) if one]
-        only_curves = any(not (one.per_class or one.confusion) for one in outcomes)
+        if self.guide:
+            return self.guide.distances() if runs else None
+        only_curves = any(not (one.per_class or one.confusion) for one in _outcomes(runs))
         return self.similarity() if only_curves else None
+
+    def _first_round(self) -> list[Proposal]:
+        """Less what the user's own runs make needless."""
+        if not self.guide:
+            return self._search([]).propose(0, [])[len(self.earlier) :]
+        tried = {Order(run.outcome.phases).id for run in self.earlier}
+        starts = {
+            start.order.id: start for start in self.guide.starts if start.order.id not in tried
+        }
+        return list(starts.values())
+
+    def _earned(
+        self, runs: Runs, guide: GuideSurrogate, worst: Extreme, best: Extreme
+    ) -> tuple[Extreme, Extreme]:
+        """The model's orders replace the guide's only where another order has done better.
+
+        If the runs held one guess alone, the other end goes with it.
+        """
+        question, starts = self.question, {start.order.id for start in guide.starts}
+        tried = [Extreme(Order(run.outcome.phases), run.value(question.measure)) for run in runs]
+        lowest, *_, highest = sorted(tried * 2, key=lambda one: question.sign * one.predicted)
+        guesses = sum(one.order.id not in starts for one in tried[len(self.earlier) :])
+        is_low, is_high = (one.order.id not in starts for one in (lowest, highest))
+        low, high = (
+            worst if is_low else lowest,
+            best if is_high or is_low * guesses == 1 else highest,
+        )
+        return (low, high) if low.order.id != high.order.id else (worst, best)
 
     def _as_on_test(self, runs: Runs) -> Runs:
         """The val split is a share of the training set, so a long tail there is one here too."""
@@ -95,6 +187,10 @@ class FittedSurrogate(Surrogate):
 
     def _search(self, runs: Runs) -> Search:
         return Search(self.question.space, self.question.measure, self.seed, self.borrowed(runs))
+
+
+def _outcomes(runs: Runs) -> list[Outcome]:
+    return [one for run in runs for one in (run.outcome, run.baseline) if one]
 
 
 @dataclass(frozen=True)

@@ -56,8 +56,8 @@ class Extremes:
 
     worst: Order
     best: Order
-    worst_predicted: float
-    best_predicted: float
+    worst_predicted: float | None = None
+    best_predicted: float | None = None
     worst_optimal: bool = False  # proved on the search's split
     best_optimal: bool = False
     identical: bool = False  # proved: every order has the same value

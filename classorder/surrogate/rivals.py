@@ -30,6 +30,14 @@ HOT, COLD = 0.3, 0.003  # temperatures, as shares of what a random swap changes
 STRETCHES = 50  # of a chain, between which an interruption is noticed
 
 
+def outscoring(scores: Scores, label: int) -> NDArray[np.bool_]:
+    """By (sample, class), for samples of one class: their rivals. Of equals, the first wins."""
+    own = scores[:, label, None]
+    wins = scores > own
+    wins[:, :label] |= scores[:, :label] == own
+    return wins
+
+
 class Rivals(NamedTuple):
     """A bit for each sample that has a rival. The 64 samples of a word are of one class."""
 
@@ -40,17 +48,14 @@ class Rivals(NamedTuple):
     totals: Ints  # (classes,): the weight of all samples, with or without a rival
 
     @classmethod
-    def of(cls, by_class: Iterable[Scores], tested: Ints) -> Self:
-        """From the scores of each class's samples. Class c weighs as `tested[c]` test samples."""
+    def of(cls, by_class: Iterable[NDArray[np.bool_]], tested: Ints) -> Self:
+        """From `outscoring` of each class's samples. Class c weighs as `tested[c]` test samples."""
         beats, counts = [], []
-        for label, scores in enumerate(by_class):
-            own = scores[:, label, None]
-            wins = scores > own
-            wins[:, :label] |= scores[:, :label] == own
+        for wins in by_class:
+            counts.append(len(wins))
             wins = wins[wins.any(1)]
             padded = np.pad(wins, ((0, -len(wins) % 64), (0, 0)))
             beats.append(np.ascontiguousarray(np.packbits(padded, axis=0).T).view(np.uint64))
-            counts.append(len(scores))
         owner = np.repeat(np.arange(len(beats)), [words.shape[1] for words in beats])
         table = np.ascontiguousarray(np.hstack(beats))
         weight = UNIT * tested // counts

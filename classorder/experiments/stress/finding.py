@@ -229,7 +229,7 @@ class Finding:
 def summary_of(finding: Finding, path: Callable[[Group], str]) -> dict[str, Any]:
     found = finding.searched.extremes
 
-    def chosen(group: Group, predicted: float, optimal: bool) -> dict[str, Any]:
+    def chosen(group: Group, predicted: float | None, optimal: bool) -> dict[str, Any]:
         figures = _figures(finding.interval(group))
         return {"order": path(group), "predicted": predicted, **figures, "optimal": optimal}
 

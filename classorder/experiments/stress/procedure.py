@@ -22,14 +22,14 @@ MAX_SHUFFLES = 100_000
 
 @dataclass(frozen=True)
 class Budget:
-    runs: int = 8
+    runs: int | None = None
     confirm: int = 3
     shuffles: int | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
         for option, value, lowest, highest in (
-            ("--runs", self.runs, 1, MAX_RUNS),
+            ("--runs", 0 if self.runs is None else self.runs, 0, MAX_RUNS),
             ("--confirm", self.confirm, 2, MAX_RUNS),  # an interval needs two runs
             ("--shuffles", 2 if self.shuffles is None else self.shuffles, 2, MAX_SHUFFLES),
             ("--seed", self.seed, 0, 2**32 - 1),
@@ -58,16 +58,17 @@ class Procedure:
         self.subject, self.given, self.seeds = subject, given or {}, Seeds(budget.seed)
         self.searcher = Searcher(question, find, self.seeds, record, surrogate)
         self.formula = formula
+        self.runs = surrogate.default_runs if budget.runs is None else budget.runs
         self.repeats = 1 if formula else budget.confirm
 
     @property
     def planned(self) -> tuple[int, int]:
         """The numbers of search runs and of confirmation runs."""
-        search = self.budget.runs * self.searcher.surrogate.needs_runs
+        search = self.runs * self.searcher.surrogate.needs_runs
         return search, (2 + len(self.given)) * self.repeats + self._trained_shuffles
 
     def batches(self) -> Generator[list[Comparison], None, None]:
-        self._searched = yield from self.searcher.search(self.budget.runs)
+        self._searched = yield from self.searcher.search(self.runs)
         extremes = self._searched.extremes
         self._groups = [
             self._repeated("worst", "worst", extremes.worst),

@@ -22,6 +22,7 @@ class LearnerUnderTest:
     learner: Learner
     baseline_label: str | None = None
     baseline: Learner | None = None
+    saw_test: bool = False  # the search starts from test accuracies: the user's runs, or a guide's
 
     @property
     def learners(self) -> dict[str, Learner]:
@@ -30,7 +31,7 @@ class LearnerUnderTest:
 
     @property
     def has_val(self) -> bool:
-        return all(learner.has_val for learner in self.learners.values())
+        return not self.saw_test and all(learner.has_val for learner in self.learners.values())
 
     def key(self, question: Question) -> str:
         """It changes with the settings, the data and the code, and not with a label."""
@@ -96,6 +97,7 @@ class Seeds:
 
 
 MOST_FAILURES = 8  # in one round
+_AIMS = {"shuffle": "a shuffle", "worst": "a guess at the worst", "best": "a guess at the best"}
 
 
 class SearchFailed(InputError):
@@ -145,8 +147,11 @@ class Searcher:
     @property
     def must_compute_first(self) -> bool:
         """Whether a long search comes before its first runs can be known."""
-        is_stored = self._key("extremes", []) in self.record.choices
-        return not (self.surrogate.needs_runs or is_stored)
+        return self.surrogate.starts_slowly and not self.has_begun
+
+    @property
+    def has_begun(self) -> bool:
+        return self._key(0 if self.surrogate.needs_runs else "extremes", []) in self.record.choices
 
     def _proposals(self, number: int, runs: Sequence[Observed]) -> list[Choice]:
         return self.record.chosen(
@@ -183,8 +188,10 @@ class Searcher:
             if attempt:
                 other = self.surrogate.replacement(number, index, attempt)
                 choice = Choice.of(other.order, other.aim)
-            shuffle = choice.aim == "shuffle"
-            title = f"{'a shuffle' if shuffle else 'a guess at the ' + choice.aim} (search)"
+            shuffle, title = (
+                choice.aim == "shuffle",
+                f"{_AIMS.get(choice.aim, choice.aim)} (search)",
+            )
             trial = Trial(self.question.order(choice.phases), seed, "val")
             if (run := self.find(trial, title, shuffle)).finished:
                 return [run]
@@ -197,7 +204,6 @@ class Searcher:
 
 def _extremes_of(chosen: Sequence[Choice], question: Question) -> Extremes:
     worst, best = chosen
-    assert worst.predicted is not None and best.predicted is not None
     return Extremes(
         question.order(worst.phases),
         question.order(best.phases),

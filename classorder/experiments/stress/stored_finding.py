@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import asdict, astuple
 from statistics import fmean
+from typing import Literal
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from ...distances.compute import compute_distances
 from ...distances.matrix import DistanceMatrix
 from ...errors import InputError
 from ...measures import MEASURES
-from ...orders.families import make_order
 from ...orders.order import Order
 from ...progress import quietly
 from ...results.intervals import Interval
@@ -27,6 +27,7 @@ from ...results.verdict import (
 )
 from ...surrogate.fitted.classwise import Layout
 from ...surrogate.fitted.predictor import fit_predictor
+from ...surrogate.standard import make_order
 from .finding import Finding, Group
 from .rounds import Comparison
 
@@ -47,7 +48,7 @@ def confirmed_of(finding: Finding, manifest: Manifest) -> Confirmed:
         worst_order_id=finding.worst.order.id,
         best_order_id=finding.best.order.id,
         search_runs=len(searched.runs),
-        searched_on="train" if not searched.runs else "val" if subject.has_val else "test",
+        searched_on=_searched_on(finding),
         level=finding.level,
         exact=finding.deterministic,
         over=finding.over,
@@ -66,6 +67,13 @@ def confirmed_of(finding: Finding, manifest: Manifest) -> Confirmed:
         rules=[str(rule) for rule in question.space.rules],
         insight=_insight(finding, manifest),
     )
+
+
+def _searched_on(finding: Finding) -> Literal["train", "val", "test"]:
+    subject = finding.subject
+    if not (finding.searched.runs or subject.saw_test):
+        return "train"
+    return "val" if subject.has_val else "test"
 
 
 def _group_result(finding: Finding, group: Group) -> GroupResult:

@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,18 +23,19 @@ from ...results.reading.results_file import plain_label
 from ...results.record import STRESS_RECORD
 from ...results.verdict import Confirmed
 from ...surrogate.exact_search import exact_search
-from ...surrogate.interface import ExactSurrogate, FittedSurrogate, Surrogate
+from ...surrogate.guide_sources import NoGuide
+from ...surrogate.interface import ExactSurrogate, FittedSurrogate, GuideSurrogate, Surrogate
 from ...surrogate.question import Question
 from ..folder import Contents, Row
 from ..matrices import CACHE, content_key, slug
 from ..methods import check_common_settings, make_learner
 from ..plan import Batches, Plan
 from ..request import Request, listed
-from ..spec import MatrixSpec, MethodSpec
+from ..spec import NO_GUIDE, MatrixSpec, MethodSpec
 from ..study_orders import LabelledOrder
 from .finding import Finding, Group, summary_of
 from .procedure import Budget, Procedure
-from .rounds import Comparison, LearnerUnderTest, SearchFailed, Seeds, tasks_of
+from .rounds import Comparison, LearnerUnderTest, Searcher, SearchFailed, Seeds, tasks_of
 from .stored_finding import confirmed_of
 from .stress_record import FittedRun, StressRecord, Tested
 
@@ -75,6 +77,8 @@ class StressPlan(Plan):
         self.given = self._labelled(given)
         for spec in [*self.tested, *filter(None, [self.baseline])]:
             self._check(spec)
+        if study.guide or budget.runs == 0:
+            self._guide(required=budget.runs == 0)  # refuses a wrong one before anything is written
 
     def streams(self) -> list[Batches]:
         if is_cut_off(self.folder / STRESS_RECORD):
@@ -157,11 +161,18 @@ class StressPlan(Plan):
         images = None
         if data := learner.data():
             images = Counter(data.classes[label] for label in data.test.labels.tolist())
-        surrogate: Surrogate = FittedSurrogate(
-            question, seeds.draw("model"), lambda: self.similarity, images
-        )
-        if exact := exact_search(question, learner, base, self.device):
+        fitted = FittedSurrogate(question, seeds.draw("model"), lambda: self.similarity, images)
+        exact = exact_search(question, learner, base, self.device)
+        surrogate: Surrogate = fitted
+        if self.budget.runs == 0:
+            surrogate = self._guide(required=True) or fitted
+        elif exact:
             surrogate = ExactSurrogate(exact, subject.key(question), seeds.to_search("exact"))
+        # A search that began with shuffles goes on with them, so that its runs stand.
+        elif self.study.guide or not Searcher(question, find, seeds, record, fitted).has_begun:
+            surrogate = replace(fitted, guide=self._guide(required=False))
+        if isinstance(surrogate, GuideSurrogate) or getattr(surrogate, "guide", None):
+            subject = replace(subject, saw_test=self.matrices.guide_source.found.saw_test)
         formula = exact if exact and exact.deterministic else None
         return Procedure(
             question,
@@ -173,6 +184,25 @@ class StressPlan(Plan):
             given=self.given,
             formula=formula,
         )
+
+    def _guide(self, *, required: bool) -> GuideSurrogate | None:
+        matrices, like = self.matrices, self.question.shuffle(0)
+        try:
+            if self.study.guide == NO_GUIDE:
+                raise NoGuide("--guide is none.")
+            made = matrices.guide_source.found
+        except NoGuide as error:
+            if required:
+                raise InputError(f"--runs 0 confirms the guide's orders. {error}") from error
+            return None
+
+        def order(family: str) -> Order:
+            found = matrices.guided(family, like)
+            assert found  # a dry run does not ask
+            return found
+
+        distances = cache(lambda: matrices.guide().distances)
+        return GuideSurrogate(made.name, made.key, self.question.measure, order, distances)
 
     def _stream(self, procedure: Procedure) -> Batches:
         """A learner that fails does not stop the others."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -27,7 +26,7 @@ MAX_WORK = 2e10  # steps x classes x phases^2; it cuts the steps only past some 
 @dataclass(frozen=True)
 class Proposal:
     order: Order
-    aim: Literal["shuffle", "worst", "best"]
+    aim: str  # shuffle, worst, best, or the family of a guide's order
 
 
 @dataclass(frozen=True)

@@ -251,7 +251,7 @@ def test_flags_amend_a_study(write_study, quick):
     ("options", "message"),
     [
         ({"confirm": 1}, "--confirm must be from 2"),
-        ({"runs": 0}, "--runs must be from 1"),
+        ({"runs": 0}, "--runs 0 confirms the guide"),
         ({"measure": "average"}, "Unknown measure"),
         ({"method": "wa"}, "--method cannot go with a command"),
         ({"command": []}, "list of arguments"),
