@@ -23,6 +23,7 @@ METHODS = {
     "wa": ("rescaling.WeightAligning", "Replay; new weights aligned to the old ones' norm."),
     "replay": ("replay.Replay", "Replay and distillation, with no correction."),
     "finetune": ("replay.Finetune", "New classes only: the lower reference."),
+    "lwf": ("lwf.Lwf", "No exemplars; distillation, and cross-entropy among the new classes."),
     "joint": ("replay.Joint", "All images seen so far: the upper reference."),
     "spb": ("spb.Spb", "No exemplars; cosine classifier and reciprocal weights."),
     "spb-i": ("spb.SpbI", "SPB with a class-independent learner."),
