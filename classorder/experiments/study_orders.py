@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
 from typing import Any
 
 from ..distances.matrix import DistanceMatrix
@@ -12,7 +11,7 @@ from ..hashing import digest
 from ..orders.constraints.rules import with_pins
 from ..orders.families import BALANCED_SET, FIXED, GUIDED
 from ..orders.order import Order
-from ..orders.phases import PhaseOptions
+from ..orders.phases import PhaseOptions, protocol_label
 from ..orders.published import NAMED
 from ..orders.search import checked_solver, search_order
 from ..progress import log
@@ -48,14 +47,6 @@ class LabelledOrder:
     def file(self) -> str:
         """In the experiment's folder."""
         return self.given_file or f"orders/{slug(self.protocol)}/{slug(self.label)}.json"
-
-
-def protocol_label(sizes: Sequence[int]) -> str:
-    """Classes a phase times phases, as He et al. write it: 20x5, or 50+10x5 with a base phase."""
-    runs = [(size, len(list(same))) for size, same in groupby(sizes)]
-    return "+".join(
-        f"{size}x{count}" if count > 1 or len(runs) == 1 else str(size) for size, count in runs
-    )
 
 
 def expanded(study: Study) -> list[OrderSpec]:

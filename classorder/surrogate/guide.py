@@ -102,7 +102,10 @@ class Guide:
         return PhaseLoss.of("average_accuracy", phases)
 
     def _in_sequence(self, phases: Phases, space: OrderSpace, sign: float) -> Phases:
-        """Phases of one size can trade places, and keep their confusion: the most goes first."""
+        """Phases of one size can trade places, and keep their confusion.
+
+        `clumped` ends on the most confused: the latest phase is favoured, and gains least by it.
+        """
         if space.rules:
             return phases
         row_of = {name: row for row, name in enumerate(self.classes)}
@@ -111,5 +114,5 @@ class Guide:
             rows = [row_of[name] for name in phase]
             return sign * float(self.confusion[np.ix_(rows, rows)].sum())
 
-        waiting = sorted(phases, key=inside, reverse=True)
+        waiting = sorted(phases, key=inside)
         return [waiting.pop([len(one) for one in waiting].index(size)) for size in space.sizes]

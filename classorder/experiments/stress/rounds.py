@@ -183,7 +183,9 @@ class Searcher:
     def _attempts(self, number: int, index: int, choice: Choice) -> list[Comparison]:
         """The runs that may fill one place, in turn; or only the one that has filled it."""
         attempts = []
-        seeds = [self.seeds.to_search(number, index, k) for k in range(MOST_FAILURES)]
+        # A guide's order has one seed wherever it comes, so another measure finds its run.
+        place = (number, index) if choice.aim in _AIMS else (choice.aim,)
+        seeds = [self.seeds.to_search(*place, k) for k in range(MOST_FAILURES)]
         for attempt, seed in enumerate(seeds):
             if attempt:
                 other = self.surrogate.replacement(number, index, attempt)
