@@ -90,6 +90,7 @@ def _gain(analysis: Analysis, method: str, baseline: str, gain: OverOrders) -> s
 def _order_effect(analysis: Analysis) -> Iterator[str]:
     identical, noiseless, shown, not_shown, too_few = [], [], [], [], []
     tested = {name for own in analysis.results.confirmed for name in (own.method, own.baseline)}
+    is_asked = len(analysis.results.labels) > 1 and not analysis.results.has_balanced
     for method, level in analysis.levels.items():
         effect = analysis.order_effects.get(method)
         if level.identical:
@@ -97,7 +98,7 @@ def _order_effect(analysis: Analysis) -> Iterator[str]:
         elif method in analysis.seedless and level.deviation:
             noiseless.append(f"{method} ({level.deviation:.2f})")
         elif effect is None or effect.matters is None:
-            too_few += [method] * (method not in tested and not analysis.results.has_balanced)
+            too_few += [method] * (is_asked and method not in tested)
         elif not effect.matters:
             not_shown.append(method)
         else:

@@ -5,7 +5,6 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
 
 from ..results.intervals import Interval
 from ..results.over_orders import Estimate, OverOrders
@@ -227,13 +226,12 @@ def setting(results: ResultSet) -> str:
     """Such as "on cifar100 in 10 phases (tasks) of 10 classes"."""
     protocol = f"under the protocol {results.protocol}" if results.protocol else ""
     if len(sizes := {order.sizes for order in results.orders.values()}) == 1:
-        runs = [(size, len(list(same))) for size, same in groupby(sizes.pop())]
-        if len(runs) <= 3:
-            parts = " and then ".join(
-                f"{counted(count, 'phase')} of {size}" for size, count in runs
+        first, *rest = sizes.pop()
+        if len(set(rest)) == 1:
+            each = (
+                f"{first} and then " * (first != rest[0]) + f"{rest[0]} class{'es' * (rest[0] > 1)}"
             )
-            parts = re.sub(r"phase(s?)", r"phase\1 (task\1)", parts, count=1)
-            protocol = f"in {parts} {'class' if runs[-1][0] == 1 else 'classes'}"
+            protocol = f"in {1 + len(rest)} phases (tasks) of {each}"
     return f"on {results.dataset} {protocol}".strip() if results.dataset else protocol
 
 

@@ -10,8 +10,6 @@ from ..files import write_text, written_whole
 from ..orders.published import NAMED, PODNET
 from ..progress import log
 from ..results.analysis import Analysis
-from ..results.intervals import Ints
-from ..results.result_set import ResultSet
 from ..version import __version__
 from .cautions import disagreements
 from .drawing import Picture
@@ -94,7 +92,7 @@ def _paragraph(analyses: Sequence[Analysis]) -> str:
             for own in analyses:
                 where = f"On {own.results.title}:" if len(analyses) > 1 else ""
                 stressed = (text for found in own.results.confirmed for text in claims(found))
-                sentences += [where, *stressed, *_named(own)]
+                sentences += [where, *stressed, *_named(own), *changes_of_place(own)]
         else:
             sentences += _tallied(analyses)
         if _words(design + sentences) <= MOST_WORDS:
@@ -102,12 +100,8 @@ def _paragraph(analyses: Sequence[Analysis]) -> str:
     if len(analyses) == 1:
         [own] = analyses
         uncorrected = (f"Without correction, {t[0].lower()}{t[1:]}" for t in disagreements(own))
-        for extra in [
-            *changes_of_place(own),
-            *standard_orders(own),
-            *_order_effect(own),
-            *uncorrected,
-        ]:
+        changes = [] if named else changes_of_place(own)
+        for extra in [*changes, *standard_orders(own), *_order_effect(own), *uncorrected]:
             sentences += [extra] * (_words([*design, *sentences, extra]) <= MOST_WORDS)
     first, *rest = [latex_text(sentence) for sentence in design + sentences if sentence]
     families = {kind for own in analyses for kind in own.results.kinds}
@@ -137,7 +131,8 @@ def _design(analyses: Sequence[Analysis], named: bool) -> Iterator[str]:
         settings = f"on {len(analyses)} pairs of a data set and a protocol"
     text = " ".join(f"We ran {methods} {settings}".split()) + f" with {orders} and {seeds.pop()}"
     results = [own.results for own in analyses]
-    more = [name for own in results for name, on in own.columns.items() if _is_apart(own, on)]
+    pooled = [(own.columns, own.orders_of(own.pooled)) for own in results]
+    more = [name for columns, mean in pooled for name in columns if columns[name][0] not in mean]
     yield text + (f", and also with {listed(list(dict.fromkeys(more)))}." if more else ".")
     runs = [own.runs.drop_duplicates(["method", "order_id", "seed"]) for own in results]
     numbers = list(dict.fromkeys(seed for own in runs for seed in own["seed"] if seed))
@@ -148,10 +143,6 @@ def _design(analyses: Sequence[Analysis], named: bool) -> Iterator[str]:
         text += f", on classorder's standard orders {listed(sorted(versions))}"
     yield f"{text}."
     yield from filter(None, [classifiers(results)])
-
-
-def _is_apart(results: ResultSet, orders: Ints) -> bool:
-    return orders[0] not in results.orders_of(results.pooled)
 
 
 def _seed_counts(analysis: Analysis) -> list[int]:
@@ -218,9 +209,8 @@ def _named(analysis: Analysis) -> Iterator[str]:
         else:
             verdict = f"the runs do not tell {method} apart from {baseline}"
             verdict += " after the correction" if gain.sign else ""
-        wins = (
-            "" if gain.identical else f"; better on {gain.wins} of {counted(gain.count, 'order')}"
-        )
+        wins = f"; better on {gain.wins} of {counted(gain.count, 'order')}"
+        wins = "" if gain.identical or analysis.results.has_balanced else wins
         yield f"{start}{verdict} ({in_words(gain, ' points')}{wins})" + (
             "." if (method, baseline) == next(reversed(analysis.gains)) else ";"
         )
