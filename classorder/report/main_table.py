@@ -157,8 +157,9 @@ def _note(
         parts.append(
             f"Mean ± standard deviation over {over}{' (of one, seeds)' * (len(set(one)) > 1)}."
         )
-    means = [gain for own in analyses for gain in own.gains.values()]
-    means += [level for own in analyses for level in own.levels.values() if by_order]
+    shown = [each for own in analyses for each in (own, *own.accuracies)]
+    means = [gain for own in shown for gain in own.gains.values()]
+    means += [level for own in shown for level in own.levels.values() if by_order]
     if any(mean.ends for mean in means):
         one_seed = any(mean.these_seeds_only for mean in means)
         over = "orders, for the seeds that ran" if one_seed else "orders and seeds"

@@ -55,20 +55,23 @@ def standard_orders(analysis: Analysis) -> Iterator[str]:
         figures = listed([f"{method} {own.mean:+z.2f}" for method, own in falls.items()])
         if spared := [method for method, own in falls.items() if own.mean > -TIED]:
             yield (
-                "hard-first is made to lower every learner's average accuracy, but does not for "
+                "The order hard-first is made to lower every learner's average, but does not for "
                 f"{listed(spared)}: against the shuffles, {figures}."
             )
         else:
             yield (
-                "hard-first lowers every learner's average accuracy, so a fall there is no fault "
+                "The order hard-first lowers every learner's average accuracy, so that is no fault "
                 f"of a method: against the shuffles, {figures}."
             )
     if falls := _against_mean(analysis, "clumped", FINAL.name):
+        moved = {method: own for method, own in falls.items() if abs(own.mean) >= TIED}
         parts = [
             f"{listed(named)} ({words})"
             for verdict, words in _NOISE.items()
-            if (named := [f"{m} {f.mean:+z.2f}" for m, f in falls.items() if _beyond(f) is verdict])
+            if (named := [f"{m} {f.mean:+.2f}" for m, f in moved.items() if _beyond(f) is verdict])
         ]
+        if unmoved := [method for method in falls if method not in moved]:
+            parts.append(f"no change for {listed(unmoved)}")
         yield (
             "Final accuracy on clumped, where confused classes share a phase (task), is the test "
             f"of the method: against the shuffles, {'; '.join(parts)}."

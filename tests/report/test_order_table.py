@@ -25,7 +25,7 @@ def origin_of(label):
         return {"family": "random", "seed": int(number)}
     if family.startswith("balanced"):
         return {"family": "balanced", "seed": family, "count": 3, "version": "toy/v1"}
-    return {"family": family} if number.isdecimal() else {"family": label, "solver": "global"}
+    return {"family": family if number.isdecimal() else label}
 
 
 @pytest.fixture
