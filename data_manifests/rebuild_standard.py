@@ -69,6 +69,16 @@ def cifar100_guide(root, work):
     return Guide("cifar100", data.classes, [np.concatenate(images) for images in members])
 
 
+def digits_guide(work):
+    """The proxy hardly errs on the digits, so nearest mean on their pixels joins it."""
+    data = load_dataset("digits")
+    proxy = kept(work / "g-digits.npz", by_proxy, data, 192)
+    pixels = Split(data.train.inputs.reshape(len(data.train.labels), -1), data.train.labels)
+    nearest = nearest_mean_guide("pixels", data.classes, pixels, first_rows(data, 192))
+    members = zip(proxy.rivals, nearest.rivals, strict=True)
+    return Guide("digits", data.classes, [np.concatenate(images) for images in members])
+
+
 def write(dataset, guide, work):
     version, classes = VERSIONS[dataset], sorted(load_manifest(dataset).classes)
     guide = Guide(version, guide.classes, guide.rivals).among(classes)
@@ -91,4 +101,4 @@ if __name__ == "__main__":
     cifar100 = cifar100_guide(root, work)
     write("cifar100", cifar100, work)
     write("cifar25", cifar100, work)
-    write("digits", kept(work / "g-digits.npz", by_proxy, load_dataset("digits"), 192), work)
+    write("digits", digits_guide(work), work)
