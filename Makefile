@@ -94,6 +94,7 @@ bench: .venv-peers/.installed
 	$(BIN)/python benchmarks/search.py --data "$(REFERENCE)"
 	$(BIN)/python benchmarks/constraints.py
 	$(BIN)/python benchmarks/report.py
+	$(BIN)/python benchmarks/logs.py
 	$(BIN)/python benchmarks/jobs.py
 	$(BIN)/python benchmarks/recording.py
 	$(BIN)/python benchmarks/stress.py speed --root "$(DATA)"

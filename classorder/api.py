@@ -38,6 +38,7 @@ def run_study(
     constraints: ConstraintsLike | None = None,
     orders: PathLike | Order | Sequence[PathLike | Order] = (),
     guide: PathLike | None = None,
+    from_: PathLike | Sequence[PathLike] | None = None,
     draws: int | None = None,
     seeds: Sequence[int] | None = None,
     workers: int | None = None,
@@ -64,6 +65,7 @@ def run_study(
         code: files and folders that the command reads unseen, as a shell or native code does.
         orders: families, solvers, files or orders. By default "standard".
         guide: of the guided orders: "proxy", a backbone, embeddings, or a folder of runs.
+        from_: frameworks' logs, or folders of them, whose finished runs join this study's.
         workers: local processes, with one thread each. By default, runs take turns in this one.
         scheduler: the address of a Dask scheduler, whose workers see `out` and the data.
         plan: train nothing; store the tasks for `classorder work`, and export the orders.
@@ -100,6 +102,7 @@ def stress_test(
     shuffles: int | None = None,
     orders: PathLike | Order | Sequence[PathLike | Order] = (),
     guide: PathLike | None = None,
+    from_: PathLike | Sequence[PathLike] | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     plan: bool = False,

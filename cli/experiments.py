@@ -59,6 +59,10 @@ Code = Annotated[
     list[Path] | None,
     Option(metavar="PATH", help="A file or folder that the command reads outside Python."),
 ]
+From = Annotated[
+    list[Path] | None,
+    Option("--from", metavar="PATH", help="Take the runs in a framework's logs. Repeatable."),
+]
 Rules = Annotated[Path | None, Option(metavar="FILE", help="Rules that every order must obey.")]
 Workers = Annotated[
     int | None, Option(help="Local processes, with one thread each; they share out the GPUs.")
@@ -115,6 +119,7 @@ def study(
         Option(metavar="NAME,FILE", help="Families, solvers and files.", show_default="standard"),
     ] = None,
     guide: GuideName = None,
+    from_: From = None,
     draws: Annotated[int | None, Option(help="Orders of each family.", show_default="5")] = None,
     seeds: Annotated[
         str | None, Option(metavar="0,1,2", help="Training seeds.", show_default="one a run")
@@ -162,7 +167,8 @@ def study(
     else:
         _print_results(rows, made.out)
         if made.elsewhere:
-            print(f"Fill in tasks 0 to {len(rows) - 1}, in percent. The orders: {made.out}/orders")
+            last = len(made.rows) - 1
+            print(f"Fill in tasks 0 to {last}, in percent. The orders: {made.out}/orders")
         again = ["classorder", "report", str(made.out), *(f"--baseline={b}" for b in baselines)]
         if not (plan and _print_jobs(made, status, shlex.join(again))):
             print_next(*again, *["--paper", "paper"] * bool(chapters))
@@ -196,6 +202,7 @@ def stress(
         str, Option(help="average_accuracy, final_accuracy or forgetting.")
     ] = "average_accuracy",
     guide: GuideName = None,
+    from_: From = None,
     runs: Annotated[
         int | None,
         Option(

@@ -20,14 +20,14 @@ def shuffled(seed, count=10):
 def pycil(method, seed, level, *, done=5, nme=False, ids=None, day=1, loss=0.5, **settings):
     """One start on CIFAR-10 in phases of 2. It loses 10 points and takes an hour with each."""
     settings = {"dataset": "cifar10", "shuffle": True, "init_cls": 2, "increment": 2} | settings
-    epochs = settings.pop("trained", 200)
+    epochs, step = settings.pop("trained", 200), settings["increment"]
     settings = {"config": f"exps/{method}.json", "model_name": method, **settings, "seed": seed}
     ids = ids or (shuffled(seed) if settings["shuffle"] else list(range(10)))
     said = [(0, "trainer", f"{key}: {value}") for key, value in settings.items()]
     said.append((0, "data_manager", ids))
     for phase in range(done):
         said.append((phase, "trainer", "All params: 464154"))
-        said.append((phase, method, f"Learning on {2 * phase}-{2 * phase + 2}"))
+        said.append((phase, method, f"Learning on {step * phase}-{step * phase + step}"))
         said.append((phase, method, f"Task {phase}, Epoch {epochs}/{epochs} => Loss {loss}, x 1"))
         for name, first in [("CNN", level), ("NME", level + 4)][: 1 + nme]:
             curve = [f"np.float64({first - 10.0 * k})" for k in range(phase + 1)]

@@ -73,11 +73,6 @@ class Contents:
     def orders(self) -> list[LabelledOrder]:
         return list({row.order.file: row.order for row in self.rows}.values())
 
-    @property
-    def own_rows(self) -> list[Row]:
-        """In results.csv, the logged runs follow these."""
-        return [row for row in self.rows if not row.is_logged]
-
     def label(self, row: Row) -> str:
         """An outdated run is never averaged with a current one: beside those, it has its own."""
         apart = row.task and row.task.outdated and row.method in self._has_current
@@ -85,7 +80,9 @@ class Contents:
 
     def frame(self) -> pd.DataFrame:
         rows = []
-        for number, row in enumerate(self.own_rows):
+        for number, row in enumerate(self.rows):
+            if row.is_logged:
+                continue
             outcome = row.task and row.task.outcome
             measured = {name: getattr(outcome, name, None) for name in MEASURES}
             planned = {"task": row.task.number if row.task else number}
@@ -105,7 +102,8 @@ class Contents:
             )
         blank = dict.fromkeys(PLAN_COLUMNS if self.planned else (), "")
         for logged in log_rows(self.logged, self.record().orders if self.logged else ()):
-            rows.append({key: logged[key] for key in [*NAMES, *MEASURES]} | blank)
+            seed = {"seed": int(logged["seed"])} if logged["seed"].isdecimal() else {}
+            rows.append({key: logged[key] for key in [*NAMES, *MEASURES]} | seed | blank)
         return pd.DataFrame(rows)
 
     def record(self) -> Record:

@@ -9,7 +9,8 @@ from ..learners.frameworks.framework import Framework
 from ..logs.search import find_starts
 from ..logs.start import DATA_SETS, Classes, Start, mattering
 from ..orders.phases import protocol_label
-from ..results.reading.logged import Logs, StudyMethod, with_problem
+from ..progress import log
+from ..results.reading.logged import LoggedRun, Logs, StudyMethod, with_problem
 from ..results.reading.results_file import plain_label
 from ..results.reading.study_logs import StudyLogs
 from .folder import Row
@@ -22,8 +23,6 @@ def taken_logs(
     paths: Sequence[Path], study: Study, matrices: Matrices, sizes: Iterable[Sequence[int]]
 ) -> StudyLogs:
     """Those of other classes, or of other phases than one of `sizes`, are left out."""
-    if not paths:
-        return StudyLogs()
     manifest, methods, wanted = matrices.manifest, [], list(map(list, sizes))
     for spec in (spec for spec in study.methods if spec.framework):
         learner = make_learner(spec, study, matrices)
@@ -75,3 +74,19 @@ def filled(rows: Sequence[Row], logs: Logs, *, any_seed: bool) -> list[Row]:
         return is_open and (bool(own) if any_seed else str(row.seed) in own)
 
     return [replace(row, task=None, is_logged=True) if is_logged(row) else row for row in rows]
+
+
+def beside(rows: Sequence[Row], logs: Logs) -> list[LoggedRun]:
+    """Those that get a row in results.csv. A run that the study has trained itself keeps its."""
+    own = {(row.method, row.order.order.id, str(row.seed)) for row in rows if row.task}
+    return [r for r in logs.runs if r.dataset and (r.method, r.order_id, r.seed) not in own]
+
+
+def tell_logged(logs: Logs) -> None:
+    """Before any job is spent."""
+    if logs.runs:
+        methods = some(dict.fromkeys(run.method for run in logs.runs))
+        counts = len(logs.runs), methods, len(logs.left_out)
+        log.warning("Runs taken from the logs: %d, of %s. Left out: %d.", *counts)
+    for name, why in {run.method: run.apart for run in logs.runs if run.apart}.items():
+        log.warning("%s is not pooled with the study's method of that name: %s.", name, why)

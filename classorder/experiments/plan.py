@@ -13,12 +13,15 @@ import pandas as pd
 from ..errors import DiskFullError, InputError
 from ..files import held
 from ..progress import log, progress_bar, span
+from ..results.reading.logged import Logs, logged_runs
+from ..results.reading.study_logs import StudyLogs, as_they_ran
 from .devices import checked_device
 from .folder import Contents, Folder, Row, check_folder
 from .journal import Journal
+from .logged import taken_logs
 from .matrices import Matrices
 from .queue import Queue, open_queue
-from .request import Request
+from .request import Request, listed
 from .task import Task, drop_checkpoints
 
 SAVING_SHARE = 0.05  # of an experiment's time, at most
@@ -40,6 +43,18 @@ class Plan(ABC):
         self.study, self.tested, self.baseline = request.described(**keys)
         self.journal = Journal(self.folder, request.keep_results, request.retrain)
         self.matrices = Matrices(self.study, self.folder, self.device)
+        self.logs = StudyLogs()
+
+    def logged(self, sizes: Sequence[Sequence[int]], tasks: Sequence[Task] = ()) -> Logs:
+        """The runs of --from with one of these phase sizes. A method's own have its label.
+
+        Finished `tasks` show their method's settings in full.
+        """
+        if not self.logs.starts and (paths := listed(self.request.from_) or self.study.from_):
+            self.logs = taken_logs(list(map(Path, paths)), self.study, self.matrices, sizes)
+        ended = {task.method: task.folder for task in tasks if task.outcome and self.logs.starts}
+        methods = as_they_ran(self.logs.methods, ended)
+        return logged_runs(self.logs.starts, (), methods, {task.method for task in tasks})
 
     @abstractmethod
     def streams(self) -> list[Batches]:
@@ -93,7 +108,7 @@ def carry_out(plan: Plan) -> Status:
         journal.tell_reused()
         if not plan.study.keep_checkpoints and all(task.outcome for task in tasks):
             shutil.rmtree(plan.folder / "shared", ignore_errors=True)
-    errors = [row.task and row.task.error for row in contents.own_rows]
+    errors = [row.task and row.task.error for row in contents.rows if not row.is_logged]
     return Status(
         contents.frame().assign(
             error=pd.Series(errors + [None] * len(contents.logged), dtype=object)

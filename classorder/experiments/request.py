@@ -42,6 +42,7 @@ class Request:
     settings: Mapping[str, Any] | None = None
     orders: PathLike | Order | Sequence[PathLike | Order] = ()
     guide: PathLike | None = None
+    from_: PathLike | Sequence[PathLike] | None = None
 
     out: PathLike | None = None
     workers: int | None = None

@@ -102,9 +102,9 @@ class _Table(BaseModel):
         table = cls._from_name(given.strip()) if isinstance(given, str) else _plain_keys(given)
         if not isinstance(table, dict):
             raise ValueError(f"{given!r} must be a name in quotes, or a table {{ key = value }}.")
+        known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in table:
-            if key not in cls.model_fields:
-                known = cls.model_fields
+            if key not in known:
                 advice = suggest(key, known) or f" The keys are: {', '.join(known)}."
                 raise ValueError(f"unknown key {key!r}.{advice}")
         return table
@@ -335,6 +335,7 @@ class Study(Protocol):
     scores: Annotated[list[MatrixSpec], one_or_more] = []
     features: FeatureSpec = FeatureSpec()
     published: Published | None = None
+    from_: Annotated[list[File], one_or_more] = Field([], alias="from")
     keep_checkpoints: StrictBool = True
     _folder: Path
 
@@ -361,7 +362,7 @@ class Study(Protocol):
         return [protocol.options for protocol in self.protocols or [self]]
 
 
-_TOP_KEYS = {"dataset", "methods", "orders", "protocols", "draws", "seeds", "guide"}
+_TOP_KEYS = {"dataset", "methods", "orders", "protocols", "draws", "seeds", "guide", "from"}
 
 
 def read_study(path: PathLike) -> Study:

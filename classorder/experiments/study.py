@@ -19,6 +19,7 @@ from ..orders.parsing.forms import split_pick
 from ..orders.score import score_order
 from ..progress import log
 from .folder import Contents, Row
+from .logged import beside, filled, tell_logged
 from .methods import check_common_settings, make_learner
 from .plan import Batches, Plan
 from .request import Request, listed
@@ -49,6 +50,7 @@ class StudyPlan(Plan):
             self._lay_out()
         if self.elsewhere:
             log.warning("%s So results.csv has blank rows, to fill in elsewhere.", self.elsewhere)
+        tell_logged(self._logged)
         self.journal.number([row.task for row in self.rows if row.task])
         # Order by order, so that a half-finished study already compares its methods.
         place = {entry.file: place for place, entry in enumerate(self.orders)}
@@ -66,11 +68,13 @@ class StudyPlan(Plan):
             self.study.published,
             inputs=set(files),
             planned=self.request.plan,
+            logs=self.logs,
+            logged=beside(self.rows, self._logged),
         )
 
     def forecast(self) -> list[Row]:
         self.journal.announce([row.task for row in self.rows if row.task and not row.stand_in])
-        return self.rows
+        return [row for row in self.rows if not row.is_logged]
 
     @property
     def total(self) -> int:
@@ -112,6 +116,9 @@ class StudyPlan(Plan):
             except InputError as error:
                 raise InputError(f"method {method.name!r}: {error}") from error
         self.matrices.labels()
+        tasks = [row.task for row in self.rows if row.task]
+        self._logged = self.logged([entry.order.sizes for entry in self.orders], tasks)
+        self.rows = filled(self.rows, self._logged, any_seed=not study.given("seeds"))
 
     def _rows(self, method: MethodSpec) -> list[Row]:
         given = self.study.given("seeds").get("seeds")

@@ -29,10 +29,10 @@ def about_the_logs(results: ResultSet) -> Iterator[str]:
     kinds = Counter(str(start.problem).partition(":")[0] for start in results.logs.left_out)
     if runs:
         frameworks = listed(list(dict.fromkeys(TITLES[run.start.framework] for run in runs)))
-        yield f"From the logs of {frameworks} it takes {counted(len(runs), 'finished run')}."
+        yield f"The logs of {frameworks} give {counted(len(runs), 'finished run')}."
     if kinds:
-        counts = "; ".join(f"{kind}, {count}" for kind, count in kinds.items())
-        yield f"Left out of the logs ({counts}). The section on the logs gives each one's cause."
+        counts = "; ".join(f"{count} {kind}" for kind, count in kinds.items())
+        yield f"Left out of the logs: {counts}. The section on the logs gives each one's cause."
     by_method: dict[str, list[LoggedRun]] = defaultdict(list)
     for run in runs:
         by_method[run.method].append(run)
@@ -75,7 +75,7 @@ def _notes(runs: Sequence[LoggedRun], results: ResultSet) -> Iterator[str]:
     if run.apart:
         yield f"The logs of {{}} are not pooled with the study's {run.start.method}: {run.apart}."
     elif len(ran) > len(runs):
-        yield "The runs of {} include logged ones. A log cannot show an edit of the code since."
+        yield "The runs of {} include logged ones of equal settings. No log shows edited code."
 
 
 def logs_summary(results: ResultSet) -> dict[str, Any]:
@@ -161,6 +161,8 @@ def _method(run: LoggedRun) -> dict[str, Any]:
     if KNOWN[start.framework].data_flag:
         free = (key for key in start.settings if key not in KNOWN[start.framework].imposed)
         given = {key: value for key in free if (value := start.settings[key]) not in (None, [])}
+        if "buffer_size" not in given:  # Mammoth then logs this, and has no such option
+            given.pop("minibatch_size", None)
         return entry | {"set": given}
     entry |= {"config": start.config or "...", "classifier": run.classifier}
     try:  # the file may have been edited since, as for another run

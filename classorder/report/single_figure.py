@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -21,14 +22,14 @@ from ..files import PathLike, header, read_json, written_whole
 from ..learners.outcome import Outcome
 from ..orders.order import Order
 from ..progress import log
-from ..results.analysis import analyse
+from ..results.analysis import Analysis, analyse
 from ..results.reading.gather import gather
 from ..results.reading.log_rows import holds_logs
 from ..results.record import RECORD
 from ..tables import TABLE_SUFFIXES
 from .accuracy_figures import main_picture
 from .class_figures import heat_map, order_grid
-from .drawing import STYLE, encoded, legend, marks, new_figure, short, whole_ticks
+from .drawing import COLUMN, STYLE, Picture, encoded, legend, marks, new_figure, short, whole_ticks
 
 KINDS = ("png", "svg", "pdf")
 
@@ -72,7 +73,7 @@ def plot(
         for folder in folders:
             tell_pending(folder)
         picks = [classifier] if isinstance(classifier, str) else classifier
-        if (picture := main_picture(analyse(gather(folders, classifier=picks)))) is None:
+        if (picture := lead_picture(analyse(gather(folders, classifier=picks)))) is None:
             raise InputError(f"{folders[0]}: no run has a result yet, so there is nothing to draw.")
         figure = picture.draw()
     else:
@@ -81,6 +82,20 @@ def plot(
         with written_whole(out) as scratch:
             scratch.write_bytes(encoded(figure, kind))
     return figure
+
+
+def lead_picture(analyses: Sequence[Analysis]) -> Picture | None:
+    """On one order there is no spread to show, so it is the field's usual figure."""
+    results = analyses[0].results
+    if len(analyses) > 1 or len(results.place) > 1 or not len((curves := results.curves())[0]):
+        return main_picture(analyses)
+    points, step = curves
+    lines = {
+        str(method): (list(own["step"]), list(own["value"]))
+        for method, own in points.groupby("method", sort=False)
+    }
+    caption = f"Accuracy after each phase on the order {results.labels[0]}, with seeds averaged."
+    return Picture(caption, partial(_draw_curves, lines, "", step, (2.6, COLUMN)))
 
 
 def _load(
@@ -171,13 +186,18 @@ def _curves(runs: Sequence[RunResult | Outcome], names: Sequence[str]) -> Figure
 
 
 @rc_context(STYLE)
-def _draw_curves(lines: Mapping[str, tuple[Sequence[int], Sequence[float]]], title: str) -> Figure:
-    """Each line's accuracies against its counts of classes seen."""
-    figure = new_figure(3.8, width=6)
+def _draw_curves(
+    lines: Mapping[str, tuple[Sequence[int], Sequence[float]]],
+    title: str,
+    step: str = "Classes seen",
+    size: tuple[float, float] = (3.8, 6),
+) -> Figure:
+    """Each line's accuracies against its steps. `size` is the height and the width."""
+    figure = new_figure(*size)
     axes, looks = figure.subplots(), marks(lines)
     for label, (seen, values) in lines.items():
         axes.plot(seen, values, **looks[label])
-    axes.set(xlabel="Classes seen", ylabel="Accuracy (%)", ylim=(0, 102), title=short(title, 70))
+    axes.set(xlabel=step, ylabel="Accuracy (%)", ylim=(0, 102), title=short(title, 70))
     whole_ticks(axes)
     legend(figure, looks)
     return figure

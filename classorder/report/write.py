@@ -17,7 +17,7 @@ from ..results.intervals import Interval
 from ..results.reading.gather import gather
 from ..version import __version__
 from . import summary_tables
-from .accuracy_figures import family_marks, main_picture, only_stress_test
+from .accuracy_figures import family_marks, only_stress_test
 from .drawing import Mark, Picture
 from .findings import against_an_order, findings
 from .logs import about_the_logs, logs_section, logs_summary, next_step
@@ -25,6 +25,7 @@ from .main_table import main_table
 from .markup import Table, latex_file, latex_text, markdown_text
 from .paper import CREDIT, FILES, NEEDS, write_paper
 from .sections import Section, stress_sections, study_sections
+from .single_figure import lead_picture
 
 CAVEAT = (
     "A stress test's own intervals say what they are over. All others are 95%, and cover other "
@@ -109,7 +110,7 @@ def write_chapters(
     looks, drawn = family_marks(analyses), bool(only_stress_test(analyses))
     chapters = [_chapter(*pair, looks, drawn) for pair in zip(analyses, orders, strict=True)]
     chapters = [_with_logs(chapter, sources) for chapter in chapters]
-    table, picture = main_table(analyses), main_picture(analyses)
+    table, picture = main_table(analyses), lead_picture(analyses)
     if paper is not None:
         write_paper(paper, table, picture, analyses)
     if kind == ".html":

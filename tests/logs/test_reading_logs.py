@@ -137,6 +137,9 @@ def test_a_real_folder_of_facil_weights_classes(tmp_path):
     copy = shutil.copytree(REAL / "facil", tmp_path / "copy")
     next(copy.glob("stdout-*")).unlink()
     assert read_logs(copy.glob("results/acc_tag-*")).runs[0].sizes == run.sizes
+    file = next(copy.glob("args-*"))
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"nc_first_task": 10}))
+    assert read_logs([copy]).runs[0].sizes is None  # those do not give its weighted means
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from log_tools import pycil, shuffled, write
 from typer.testing import CliRunner
 
-from classorder import RunResult, plot, predict_accuracy
+from classorder import RunResult, plot, predict_accuracy, standard_orders
 from classorder.cli.cil_run import app as cil_run
 
 pytestmark = pytest.mark.usefixtures("workspace", "no_figures")
@@ -46,7 +46,19 @@ def test_three_seeds_without_a_shuffle_are_one_order(report):
         write(f"logs/{seed}.log", pycil("lwf", seed, 80 + seed, shuffle=False))
     _, said = report("logs")
     assert "1 distinct order" in said
+    (curve,) = plot("logs").axes[0].lines
+    assert curve.get_xydata().tolist() == [[2, 81], [4, 71], [6, 61], [8, 51], [10, 41]]
     assert "3 logged seeds of lwf share one order" in said
+
+
+def test_standard_orders_that_were_pasted_keep_their_names_and_roles(report):
+    finals = {"balanced-0": 40, "balanced-1": 41, "balanced-2": 42, "hard-first": 10, "clumped": 20}
+    sizes = {"dataset": "cifar100", "init_cls": 20, "increment": 20, "shuffle": False}
+    for name, order in standard_orders("cifar100", per_phase=20).items():
+        write(f"logs/{name}.log", pycil("lwf", 1, finals[name] + 40, ids=order.ids(), **sizes))
+    (numbers,), _ = report("logs")
+    assert {run["order"]: run["accuracy"][-1] for run in numbers["logs"]["runs"]} == finals
+    assert numbers["means"][0]["mean"] == pytest.approx(41)
 
 
 def test_logs_without_a_finished_run_say_why(classorder):

@@ -1,5 +1,6 @@
 """What classorder knows about each framework before it starts one, and how `set` reaches it."""
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
@@ -119,7 +120,7 @@ def flag_values(arguments: Sequence[str], name: str) -> list[str]:
     """What follows the last `--name`."""
     words = [part for word in arguments for part in word.split("=", 1)]
     place = max(k for k, word in enumerate(words) if flag_names([word]) == {name})
-    return list(takewhile(lambda word: not word.startswith("-"), words[place + 1 :]))
+    return list(takewhile(lambda word: not re.match(r"-\D", word), words[place + 1 :]))
 
 
 def within_tables(config: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:

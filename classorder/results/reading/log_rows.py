@@ -48,9 +48,10 @@ def logs_beside(
     for folder, record in studies:
         stored = StudyLogs.find(folder)
         starts += stored.starts if record.wrote(folder / RESULTS) else []  # else it has their rows
-        ended = (run for run in record.runs if is_finished(folder / run.folder))
+        launched = (run for run in record.runs if (folder / run.folder / "out").exists())
+        ended = (run for run in launched if is_finished(folder / run.folder))
         methods += as_they_ran(stored.methods, {run.method: folder / run.folder for run in ended})
-        taken |= {run.method.casefold() for run in record.runs}
+        taken |= {run.method for run in record.runs}
     methods = list({method.label: method for method in methods}.values())
     # A study's copy of a start stands for it, unless that was unfinished then.
     once = {start.source: start for start in sorted(starts, key=lambda start: not start.problem)}

@@ -4,19 +4,22 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
 from ...errors import InputError, unknown
+from ...files import read_json
 from ...learners.outcome import Outcome
 from ...logs.facil import FIXED_ORDER
 from ...logs.search import find_starts
 from ...logs.start import CIFAR, OURS, TITLES, Start, aborted
+from ...orders.families import BALANCED_SET, make_orders
 from ...orders.order import Order
-from ...orders.phases import cut, protocol_label
+from ...orders.phases import PhaseOptions, cut, protocol_label, sizes_text
 from .results_file import plain_label
 
 CLASSIFIERS = ("cnn", "nme")
@@ -47,11 +50,14 @@ class LoggedRun:
 
     @cached_property
     def order(self) -> Order | None:
+        return self._bare and Order(self._bare.phases, self._bare.dataset, self.drawn[1])
+
+    @cached_property
+    def _bare(self) -> Order | None:
         if not (self.start.ids and self.sizes):
             return None
         classes = self.start.classes
-        names = [classes.names[label] for label in self.start.ids]
-        return Order(cut(names, self.sizes), classes.ref, self.drawn[1])
+        return Order(cut([classes.names[k] for k in self.start.ids], self.sizes), classes.ref)
 
     @cached_property
     def drawn(self) -> tuple[str, dict[str, Any]]:
@@ -59,8 +65,13 @@ class LoggedRun:
         start = self.start
         if start.ids and start.ids == sorted(start.ids):
             return "unshuffled", {}
+        if shuffle := start.shuffle:
+            return shuffle
         if start.ids:
-            return start.shuffle or (f"order-{'-'.join(map(str, start.ids[:4]))}", {})
+            other = f"order-{'-'.join(map(str, start.ids[:4]))}", dict[str, Any]()
+            if not (self._bare and start.builtin):
+                return other
+            return _standard(start.builtin, self._bare.sizes).get(self._bare.id, other)
         if start.framework == "facil" and start.dataset not in FIXED_ORDER:
             return f"facil-seed-{self.seed}", {"family": "random"}
         return f"unknown ({TITLES[start.framework]})", {}
@@ -126,7 +137,8 @@ def logged_runs(
     methods: Sequence[StudyMethod] = (),
     taken: Collection[str] = (),
 ) -> Logs:
-    """`taken`: the labels of a study's learners, in lower case. `methods` are some of those."""
+    """`taken`: the labels of a study's learners. `methods` are those that run in a framework."""
+    taken = {label.casefold() for label in [*taken, *(method.label for method in methods)]}
     picks, left_out = _picks(classifier, starts), [start for start in starts if start.problem]
     groups: dict[tuple[str, ...], list[LoggedRun]] = defaultdict(list)
     finished = sorted((start for start in starts if not start.problem), key=lambda s: s.began)
@@ -150,6 +162,17 @@ def logged_runs(
                 left_out.append(with_problem(earlier.start, f"repeat: {how} {run.start.source}"))
             newest[key] = run
     return Logs(list(newest.values()), left_out)
+
+
+@cache
+def _standard(dataset: str, sizes: tuple[int, ...]) -> dict[str, tuple[str, dict[str, Any]]]:
+    """By id, the label and the origin of each standard order, which a user may have pasted."""
+    balanced = make_orders("balanced", BALANCED_SET, PhaseOptions(phases=sizes), dataset)
+    known = {one.id: (f"balanced-{k}", dict(one.origin)) for k, one in enumerate(balanced)}
+    for file in Path(str(files("classorder.manifests"))).glob(f"standard/{dataset}-v*.json"):
+        for family, found in read_json(file)["orders"].get(sizes_text(sizes), {}).items():
+            known[Order(cut(found["classes"].split(), sizes)).id] = family, {"family": family}
+    return known
 
 
 def _picks(classifier: Sequence[str], starts: Sequence[Start]) -> dict[str, str]:

@@ -1,0 +1,150 @@
+"""`study --from`, on a checkout that only has the right files. No framework is started."""
+
+import json
+import pickle
+import shlex
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from log_tools import mammoth, pycil, write
+
+from classorder import InputError, Order, run_study
+from classorder.experiments.task import StoredTask
+from classorder.learners.frameworks.known import KNOWN
+from classorder.learners.outcome import Outcome
+from classorder.results.reading.gather import gather
+
+pytestmark = pytest.mark.usefixtures("checkout", "no_figures")
+
+CONFIG = {"model_name": "wa", "dataset": "cifar10", "memory_size": 2000}
+
+
+@pytest.fixture
+def checkout(workspace):
+    for name in (*KNOWN["pycil"].entry, *KNOWN["mammoth"].entry):
+        write(name, [])
+    write("exps/wa.json", [json.dumps(CONFIG)])
+    (folder := Path("data/cifar-10-batches-py")).mkdir(parents=True)
+    for number, name in enumerate(["test_batch", *(f"data_batch_{k}" for k in range(1, 6))]):
+        images = np.random.default_rng(number).integers(0, 256, (10, 3072), np.uint8)
+        (folder / name).write_bytes(pickle.dumps({"data": images, "labels": list(range(10))}))
+    write("logs/wa.log", pycil("wa", 1993, 80, nme=True, memory_size=2000))
+
+
+def plan(method='framework = "pycil", path = ".", config = "exps/wa.json"', **keywords):
+    keys = ['dataset = "cifar10"', 'root = "data"', "per_phase = 2", 'from = "logs"']
+    write("mine.toml", [*keys, f'methods = [{{ label = "wa", {method} }}]'])
+    keywords = {"orders": ["icarl", "random"], "draws": 1} | keywords
+    return run_study("mine.toml", plan=True, **keywords)
+
+
+def finish(number, logged):
+    """Leave what a job would, with these lines as the framework's log."""
+    task = list(StoredTask.read(Path("mine")))[number]
+    folder = task.folder(Path("mine"))
+    job = {"classifier": "cnn", "given": [], "config": CONFIG, "set": {}, "args": []}
+    write(folder / "out/job.json", [json.dumps(job)])
+    write(folder / "out/logs/a.log", logged)
+    Outcome(phases=task.phases, accuracy=(70, 60, 50, 40, 30)).save(folder)
+
+
+def finals(*sources):
+    (results,) = gather(list(map(Path, sources)))
+    return {(m, o): a for m, o, a in results.runs[["method", "order", "accuracy"]].to_numpy()}
+
+
+def test_a_logged_run_fills_its_task_under_its_own_orders_name():
+    rows = plan()
+    assert len(rows.attrs["pending"]) == 1
+    (row,) = pd.read_csv("mine/results.csv").dropna(subset="final_accuracy").itertuples()
+    assert (row.method, row.order, row.seed, row.final_accuracy) == ("wa", "seed-1993", 1993, 40)
+    finish(0, pycil("wa", 0, 70, shuffle=False, memory_size=2000))
+    Path("logs").rename("moved")
+    assert finals("mine") == {("wa", "seed-1993"): 40, ("wa", "random"): 30}
+    assert finals("mine", "moved") == finals("mine")
+    assert gather([Path("mine")])[0].classifiers == {"wa": "CNN"}
+
+
+@pytest.mark.parametrize(("seeds", "pending"), [([0], 2), ([0, 1993], 3)])
+def test_seeds_that_are_asked_for_must_match(seeds, pending):
+    rows = plan(seeds=seeds)
+    assert (len(rows.attrs["pending"]), rows["final_accuracy"].count()) == (pending, 1)
+
+
+PYCIL = 'framework = "pycil", path = ".", config = "exps/wa.json", '
+
+
+def test_the_studys_classifier_is_taken():
+    assert plan(PYCIL + 'classifier = "nme"')["final_accuracy"].max() == 44
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        PYCIL + "set = { memory_size = 500 }",
+        PYCIL + "set = { epochs = 1 }",  # a constant, of which the log has no word
+        PYCIL + "image_size = 64",
+        'framework = "mammoth", path = ".", set = { model = "wa", dataset = "seq-cifar10" }',
+        'method = "wa", recipe = "tiny"',
+    ],
+)
+def test_a_log_of_other_settings_stands_apart_and_fills_nothing(method):
+    assert len(plan(method).attrs["pending"]) == 2
+    assert finals("mine") == {("wa (logged)", "seed-1993"): 40}
+
+
+def test_the_first_own_run_shows_what_no_config_states():
+    plan()
+    finish(0, pycil("wa", 0, 70, shuffle=False, memory_size=2000, trained=20))
+    assert finals("mine") == {("wa (logged)", "seed-1993"): 40, ("wa", "random"): 30}
+    assert plan().attrs["pending"] == [1]
+
+
+def test_a_log_whose_test_batches_voted_is_pooled_only_with_runs_that_vote():
+    write("exps/wa.json", [json.dumps(CONFIG | {"batchwise_prompt": True})])
+    write("logs/wa.log", pycil("wa", 1993, 80, memory_size=2000, batchwise_prompt=True))
+    assert set(plan()["method"]) == {"wa", "wa (logged)"}
+    assert set(plan(PYCIL + "set = { batchwise_prompt = true }")["method"]) == {"wa"}
+
+
+def test_of_two_logs_that_a_method_could_be_it_takes_neither():
+    matrix = [[80] * count for count in range(1, 6)]
+    write("logs/logs.pyd", [mammoth(matrix, lr=0.1), mammoth(matrix, lr=0.5, shift=-1)])
+    method = 'framework = "mammoth", path = ".", args = ["--model", "er", "--dataset=seq-cifar10"]'
+    found = plan(method).dropna(subset="final_accuracy")
+    first = "er (lr=0.1, shift=unset)"
+    assert set(found["method"]) == {"wa (logged)", first, "er (lr=0.5, shift=-1)"}
+    found = plan(method + ", set = { lr = 0.5, shift = -1 }").dropna(subset="final_accuracy")
+    assert set(found["method"]) == {"wa (logged)", first, "wa"}
+
+
+def test_logs_of_other_phases_are_refused_before_any_job():
+    with pytest.raises(InputError, match="they are of 'cifar10, 2x5'"):
+        plan(per_phase=5)
+
+
+def test_logs_fill_the_blank_rows_of_a_method_that_is_trained_elsewhere():
+    keywords = {"dataset": "cifar10", "per_phase": 2, "orders": "random", "draws": 2}
+    run_study(method="foster", plan=True, **keywords)
+    pasted = Order.load("study/orders/2x5/random-1.json").ids()
+    write("new/a.log", pycil("foster", 7, 80, shuffle=False, ids=pasted))
+    (results,) = gather([Path("study"), Path("new")])
+    assert (len(results.rows), *results.runs["order"], *results.runs["role"]) == (
+        *(2, "random-1", "random"),
+    )
+    rows = run_study(method="foster", plan=True, from_="new", **keywords)
+    assert list(rows["final_accuracy"].fillna(0)) == [0, 40]
+
+
+def test_the_lines_that_the_report_prints_plan_a_study_of_the_same_method(classorder):
+    write("exps/wa.json", [json.dumps(CONFIG | {"memory_size": 5})])  # edited since the run
+    numbers = json.loads(classorder("report", "logs", "--json").stdout)["numbers"][0]
+    writing, _, planning = numbers["logs"]["command"].rpartition("\n")
+    subprocess.run(["sh", "-c", writing], check=True)
+    quick = ["--orders=balanced", "--json"]  # CIFAR-10's guide would have to be trained
+    planned = json.loads(classorder(*shlex.split(planning)[1:], *quick).stdout)
+    assert len(planned["pending"]) == 3
+    assert {run["method"] for run in planned["runs"]} == {"wa"}
