@@ -301,3 +301,23 @@ def test_a_run_too_short_to_grow_the_scale_says_so(caplog, name, eta, warnings):
     settings = SMALL | {"epochs": 1, "eta": eta}
     run_order(TWO_AND_TWO, dataset=colours(), method=name, settings=settings, device="cpu")
     assert caplog.text.count("--set eta=10") == warnings
+
+
+def test_lwf_learns_among_the_new_classes_and_distils_the_old(tmp_path):
+    method, phase, batch = moved(tmp_path, "lwf", TWO_AND_TWO, distill_weight=3)
+    now, before = (
+        model.logits(batch.inputs).detach().numpy() for model in (method, phase.previous)
+    )
+    kept = -(np.exp(log_softmax(before / 2, axis=1)) * log_softmax(now[:, :2] / 2, axis=1)).sum(1)
+    learnt = -log_softmax(now[:, 2:], axis=1)[:, 1]
+    assert method.loss(batch, phase).item() == approx((learnt + 3 * kept).mean(), rel=1e-4)
+
+
+def test_lwf_keeps_no_image_and_leaves_the_old_rows_alone(tmp_path):
+    method, phase, _ = moved(tmp_path, "lwf", TWO_AND_TWO, weight_decay=0.1, decay_all=True)
+    new_rows = method.head.weight[2:].clone()
+    method.train_phase(phase)
+    assert set(phase.labels(phase.rows).tolist()) == {2, 3}
+    assert torch.equal(method.head.weight[:2], phase.previous.head.weight[:2])
+    assert torch.equal(method.head.bias[:2], phase.previous.head.bias[:2])
+    assert not torch.equal(method.head.weight[2:], new_rows)
