@@ -16,8 +16,10 @@ from ..progress import log
 from ..results.reading.gather import gather
 from ..results.reading.results_file import plain_label
 from ..results.record import RECORD, STRESS_RECORD, Record
+from ..results.result_set import ResultSet
 from ..surrogate.fitted.classwise import Observed
 from ..surrogate.fitted.predictor import LEAST_ORDERS
+from ..surrogate.question import Question
 from .stress.stress_record import FittedRun, StressRecord
 
 
@@ -67,6 +69,37 @@ def with_logged_runs(
     if not found:
         raise InputError(f"{source}: the logs of {label} give no order, and a prediction needs it.")
     return found, dataset if dataset and is_builtin(dataset) else None
+
+
+def earlier_runs(
+    sources: Sequence[ResultSet],
+    question: Question,
+    label: str,
+    baseline: str | None,
+    *,
+    alone: bool,
+) -> list[Observed]:
+    """The user's runs that a search can learn from: one of each order, under that label.
+
+    A learner that is tested `alone` also takes those of the only method there, whatever its name.
+    """
+    by_method: dict[str, dict[str, Outcome]] = {}
+    for results in sources:
+        for (method, _, _), outcome in results.outcomes.items():
+            order = Order(outcome.phases) if all(outcome.phases) else None
+            fits = order and (order.sizes, set(order.classes)) == (
+                question.sizes,
+                set(question.classes),
+            )
+            if order and fits and getattr(outcome, question.measure) is not None:
+                by_method.setdefault(method.casefold(), {}).setdefault(order.id, outcome)
+    own = by_method.get(label.casefold(), {})
+    if baseline is not None:
+        other = by_method.get(baseline.casefold(), {})
+        return [Observed(own[order], other[order]) for order in sorted(own.keys() & other.keys())]
+    if alone and len(by_method) == 1:
+        [own] = by_method.values()
+    return [Observed(own[order]) for order in sorted(own)]
 
 
 def _of_stress_test(folder: Path, record: StressRecord, method: str | None) -> TrainedRuns:

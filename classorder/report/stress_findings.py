@@ -64,8 +64,8 @@ def stress_findings(found: Confirmed) -> Iterator[str]:
         yield _gain_left(found) if found.baseline else _other_measure(found)
     if found.searched_on == "test":
         yield (
-            "The search saw test accuracy, since the command has no {split}. Fresh seeds remove "
-            "the seed's effect, but the orders may still suit these test images."
+            "The search saw test accuracy: in earlier runs, or for want of a {split}. Fresh seeds "
+            "remove the seed's effect, but the orders may still suit these test images."
         )
     if found.worse_shuffles and found.shuffles:
         yield (

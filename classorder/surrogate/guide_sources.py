@@ -46,7 +46,7 @@ class GuideSource:
     dataset: DatasetRef
     recipe: str | Path | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
-    loading: Mapping[str, bool] = field(default_factory=dict)
+    loading: Mapping[str, Any] = field(default_factory=dict)
     device: str = "auto"
     seed: int = 0
 
@@ -88,11 +88,14 @@ class GuideSource:
         from ..training.device import choose_device
         from ..training.recipe import Recipe, load_recipe, own_values
 
-        recipe, device = load_recipe(self.recipe, self.settings, kind=Recipe), self.device
+        recipe, device = (
+            load_recipe(self.recipe, self.settings, kind=Recipe),
+            choose_device(self.device),
+        )
         chosen = {key for layer in own_values(self.recipe, self.settings)[1] for key in layer}
         try:
             recipe, data = training_data(
-                recipe, chosen, self.dataset, None, device=choose_device(device), **self.loading
+                recipe, chosen, self.dataset, None, device=device, **self.loading
             )
         except InputError as error:
             raise (InputError if self.given else NoGuide)(
@@ -109,7 +112,7 @@ class GuideSource:
             from .guide import Guide
 
             rows = _kept_rows(data)
-            logits = held_out_logits(data, recipe, rows, choose_device(device), self.seed)
+            logits = held_out_logits(data, recipe, rows, device, self.seed)
             return Guide.of("the proxy", data.classes, logits)
 
         return Made("the proxy", digest([data.fingerprint, data.flip, values, self.seed]), make)

@@ -84,12 +84,9 @@ def orders_of(
         return [versioned(made) for made in make_orders(family, count, options, dataset, **common)]
     if count not in (None, 1):
         raise InputError(f"{family} is fixed, so --count {count} cannot be met.")
-    if family == "standard":
-        made = orders_of("balanced", None, options, dataset, **common)
-        shuffle, families = made[0], STANDARD_GUIDED
-    else:
-        [shuffle] = make_orders("random", 1, options, dataset, **common)
-        made, families = [], (family,)
+    is_set = family == "standard"
+    made = orders_of("balanced", None, options, dataset, **common) if is_set else []
+    [shuffle] = make_orders("random", 1, options, dataset, **common)
     if shuffle.dataset is None:
         raise InputError(f"{family} needs a guide, and a guide needs --dataset.")
     source = GuideSource(
@@ -98,7 +95,7 @@ def orders_of(
     if proxy and source.version:
         raise InputError(f"The guide {source.version} is ready made. To train one: --guide proxy.")
     the_guide, rules = cache(source.guide), as_constraints(constraints)
-    for name in families:
+    for name in STANDARD_GUIDED if is_set else [family]:
         order = stored_order(name, shuffle, None if rules else source.version)
         made.append(order or guided_order(name, shuffle, rules, the_guide(), source.found.saw_test))
     return made

@@ -18,11 +18,13 @@ from ...learners.learner import Learner, Trial
 from ...measures import find_measure
 from ...orders.order import Order
 from ...orders.phases import PhaseOptions, cut, describe_sizes
-from ...progress import log, quietly
+from ...progress import log, quietly, warn_once
+from ...results.reading.gather import gather
 from ...results.reading.results_file import plain_label
 from ...results.record import STRESS_RECORD
 from ...results.verdict import Confirmed
 from ...surrogate.exact_search import exact_search
+from ...surrogate.fitted.classwise import Observed
 from ...surrogate.guide_sources import NoGuide
 from ...surrogate.interface import ExactSurrogate, FittedSurrogate, GuideSurrogate, Surrogate
 from ...surrogate.question import Question
@@ -33,6 +35,7 @@ from ..plan import Batches, Plan
 from ..request import Request, listed
 from ..spec import NO_GUIDE, MatrixSpec, MethodSpec
 from ..study_orders import LabelledOrder
+from ..trained_runs import earlier_runs
 from .finding import Finding, Group, summary_of
 from .procedure import Budget, Procedure
 from .rounds import Comparison, LearnerUnderTest, Searcher, SearchFailed, Seeds, tasks_of
@@ -78,7 +81,8 @@ class StressPlan(Plan):
         for spec in [*self.tested, *filter(None, [self.baseline])]:
             self._check(spec)
         if study.guide or budget.runs == 0:
-            self._guide(required=budget.runs == 0)  # refuses a wrong one before anything is written
+            self._guide()  # refuses a wrong one before anything is written
+        self._earlier = self._users_runs()
 
     def streams(self) -> list[Batches]:
         if is_cut_off(self.folder / STRESS_RECORD):
@@ -162,17 +166,20 @@ class StressPlan(Plan):
         if data := learner.data():
             images = Counter(data.classes[label] for label in data.test.labels.tolist())
         fitted = FittedSurrogate(question, seeds.draw("model"), lambda: self.similarity, images)
-        exact = exact_search(question, learner, base, self.device)
-        surrogate: Surrogate = fitted
-        if self.budget.runs == 0:
-            surrogate = self._guide(required=True) or fitted
+        exact, guide = exact_search(question, learner, base, self.device), None
+        surrogate: Surrogate
+        if self.budget.runs == 0 and (guide := self._guide()):
+            surrogate = guide
         elif exact:
             surrogate = ExactSurrogate(exact, subject.key(question), seeds.to_search("exact"))
-        # A search that began with shuffles goes on with them, so that its runs stand.
-        elif self.study.guide or not Searcher(question, find, seeds, record, fitted).has_begun:
-            surrogate = replace(fitted, guide=self._guide(required=False))
-        if isinstance(surrogate, GuideSurrogate) or getattr(surrogate, "guide", None):
-            subject = replace(subject, saw_test=self.matrices.guide_source.found.saw_test)
+        else:
+            # A search that began with shuffles goes on with them, so that its runs stand.
+            if self.study.guide or not Searcher(question, find, seeds, record, fitted).has_begun:
+                guide = self._guide()
+            surrogate = replace(fitted, guide=guide, earlier=self._earlier[spec.name])
+            subject = replace(subject, saw_test=bool(self._earlier[spec.name]))
+        if guide and self.matrices.guide_source.found.saw_test:
+            subject = replace(subject, saw_test=True)
         formula = exact if exact and exact.deterministic else None
         return Procedure(
             question,
@@ -185,15 +192,36 @@ class StressPlan(Plan):
             formula=formula,
         )
 
-    def _guide(self, *, required: bool) -> GuideSurrogate | None:
+    def _users_runs(self) -> dict[str, list[Observed]]:
+        """Of --from, by learner. They only inform the search."""
+        paths = [Path(path) for path in listed(self.request.from_) or self.study.from_]
+        if inside := [path for path in paths if path.resolve().is_relative_to(self.folder)]:
+            raise InputError(f"--from {inside[0]}: is inside --out. Give another --out.")
+        sources, found = gather(paths) if paths else [], {}
+        base, alone = self.baseline and self.baseline.name, len(self.tested) == 1
+        for label in (spec.name for spec in self.tested):
+            found[label] = earlier_runs(sources, self.question, label, base, alone=alone)
+            if paths:
+                log.info("The search for %s knows %d earlier runs.", label, len(found[label]))
+        if self.request.from_ and not any(found.values()):
+            there = some(method for results in sources for method in results.methods)
+            raise InputError(
+                f"--from {paths[0]}: has no run of {some(found)} on a known order of these classes "
+                f"and phases. It has {there}. Give the learner that label, or leave --from out."
+            )
+        return found
+
+    def _guide(self) -> GuideSurrogate | None:
         matrices, like = self.matrices, self.question.shuffle(0)
         try:
             if self.study.guide == NO_GUIDE:
                 raise NoGuide("--guide is none.")
             made = matrices.guide_source.found
         except NoGuide as error:
-            if required:
+            if self.budget.runs == 0:
                 raise InputError(f"--runs 0 confirms the guide's orders. {error}") from error
+            if not self.study.guide:
+                warn_once("With no samples and no --guide, the search starts from shuffles.")
             return None
 
         def order(family: str) -> Order:

@@ -1,0 +1,88 @@
+"""A stress test that starts from a guide's orders, and from the runs that the user has."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from classorder import InputError, Order, make_order, run_study, stress_test
+
+pytestmark = pytest.mark.usefixtures("workspace", "no_figures", "rough_insight")
+
+# As the guide has it, but for its hardest class and its easiest, which trade places.
+EASE = dict(zip("0829354716", np.linspace(50, 95, 10), strict=True))
+CLUMPED = make_order("clumped", "digits")
+
+
+def by_ease(order, seed, split):
+    with Path("calls.txt").open("a") as calls:
+        print(split, order.id, file=calls)
+    luck = np.random.default_rng(seed).normal(0, 0.2)
+    seen = [order.classes[: 2 * count] for count in range(1, 6)]
+    per_class = [{name: EASE[name] + luck for name in names} for names in seen]
+    return {"accuracy": [np.mean(list(row.values())) for row in per_class], "per_class": per_class}
+
+
+def breaks_on_one_order(order, seed):
+    """No model of classes can explain it."""
+    return [70 + seed % 3 / 10 - 30 * (order.id == CLUMPED.id)] * 5
+
+
+def calls(split):
+    lines = Path("calls.txt").read_text().splitlines() if Path("calls.txt").exists() else []
+    return [line.split()[1] for line in lines if line.startswith(split)]
+
+
+def ids(*families):
+    return [make_order(family, "digits").id for family in families]
+
+
+def stress(learner=by_ease, **options):
+    return stress_test(dataset="digits", method=learner, confirm=2, **options)
+
+
+def confirmed():
+    return json.loads(Path("stress/study.json").read_text())["confirmed"][0]
+
+
+def test_four_runs_start_from_the_guide_and_improve_on_it():
+    found = stress()
+    assert len(calls("val")) == 4 and calls("val")[:3] == ids("hard-first", "easy-first", "clumped")
+    assert "0" in Order.load("stress/worst.json").phases[0]
+    assert "1" not in Order.load("stress/worst.json").phases[0]
+    assert found["verdict"] == "matters" and confirmed()["searched_on"] == "val"
+
+
+def test_the_guides_order_stands_until_another_does_worse():
+    found = stress(breaks_on_one_order)
+    assert Order.load("stress/worst.json").id == CLUMPED.id
+    assert found["worst"]["mean"] == pytest.approx(40, abs=0.3)
+
+
+@pytest.mark.parametrize(
+    ("measure", "families"),
+    [("average_accuracy", ("hard-first", "easy-first")), ("final_accuracy", ("clumped", "spread"))],
+)
+def test_no_runs_only_confirm_the_guides_orders(measure, families):
+    found = stress(runs=0, measure=measure)
+    assert not calls("val") and found["runs"] == {"search": 0, "confirm": 6}
+    assert [Order.load(found[end]["order"]).id for end in ("worst", "best")] == ids(*families)
+    assert found["worst"]["predicted"] is None
+
+
+def test_the_users_runs_replace_the_searchs_own_and_are_owned_up_to():
+    run_study(dataset="digits", method=by_ease)
+    stress(from_="study", runs=3)
+    assert calls("val")[0] == ids("easy-first")[0]
+    assert not set(ids("hard-first", "clumped")) & set(calls("val"))
+    assert confirmed()["searched_on"] == "test"
+    with pytest.raises(InputError, match="no run of"):
+        stress(from_="study", per_phase=5)
+
+
+def test_a_search_that_began_with_shuffles_goes_on_with_them():
+    first = stress(guide="none")
+    before = Path("calls.txt").read_text()
+    assert first["runs"]["search"] == 8 and not set(ids("hard-first")) & set(calls("val"))
+    assert stress() == first and Path("calls.txt").read_text() == before
