@@ -3,7 +3,7 @@
 Each runs for one epoch a phase on three phases of tinted noise, and its accuracies are compared
 with the framework's own files. With --peeking it runs again with most test images replaced: its
 answers for the others must stay. Results are kept as they come, so the same command resumes.
-See docs/frameworks.md.
+See docs/reference/frameworks.md.
 """
 
 import argparse

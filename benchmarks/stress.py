@@ -10,7 +10,7 @@ other       as spread, on 20 other classes of CIFAR-100 with a large first phase
 speed       the time to fit the model and propose orders, at 100 and 1,000 classes
 
 Runs are kept under --out, so the script resumes, and processes with other tables can share it.
-A * marks what was never looked at while the model was developed. docs/stress-model.md has the
+A * marks what was never looked at while the model was developed. docs/measurements.md has the
 tables.
 """
 

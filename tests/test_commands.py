@@ -113,7 +113,7 @@ def test_a_terminal_without_unicode_gets_escapes_and_no_traceback():
 
 
 def test_every_public_name_is_documented():
-    manual = (Path(__file__).parents[1] / "docs" / "python.md").read_text("utf-8")
+    manual = (Path(__file__).parents[1] / "docs" / "reference" / "python.md").read_text("utf-8")
     for name in classorder.__all__:
         assert getattr(classorder, name)
         assert f"`{name}" in manual

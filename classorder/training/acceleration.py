@@ -16,7 +16,7 @@ from ..progress import log
 from .device import failure_message, has_bfloat16, is_out_of_memory
 from .recipe import Recipe
 
-# Compiling pays only for long training on CUDA; on a CPU it gained nothing (docs/speed.md). The
+# Compiling pays only for long training on CUDA; on a CPU it gained nothing. The
 # rule counts work rather than timing it, so that a resumed run decides as the first attempt did.
 CUDA_STEPS = 10_000
 # A study's worker meets several networks and modes; past torch's limit of 8 they run eagerly.

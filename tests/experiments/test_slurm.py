@@ -18,7 +18,7 @@ from classorder import run_study, stress_test
 
 pytestmark = pytest.mark.slurm
 
-MANUAL = Path(__file__).parents[2] / "docs" / "cluster.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "reference" / "cluster.md"
 FLAGS = ["--dataset", "classes.txt", "--per-phase", 2]
 PLANTED = ["python", "learner.py", "planted", "{ids}", "{sizes}", "{seed}", "{split}", "{result}"]
 

@@ -1,4 +1,4 @@
-"""The real frameworks, and a small data set for them. See docs/frameworks.md."""
+"""The real frameworks, and a small data set for them. See docs/reference/frameworks.md."""
 
 import os
 import shutil
