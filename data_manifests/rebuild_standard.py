@@ -8,19 +8,21 @@ guide gets a new version.
 """
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from classorder.datasets.catalog import load_manifest
-from classorder.datasets.dataset import Split
+from classorder.datasets.dataset import Dataset, Split
 from classorder.datasets.load import load_dataset
 from classorder.features.backbone import BLOCK, FrozenBackbone
 from classorder.features.proxies import held_out_logits
 from classorder.files import header, write_json
 from classorder.orders.constraints.space import OrderSpace
 from classorder.orders.families import GUIDED
+from classorder.orders.objectives import Ints
 from classorder.orders.phases import PhaseOptions, sizes_text
 from classorder.surrogate.guide import Guide
 from classorder.surrogate.guide_sources import VERSIONS, nearest_mean_guide
@@ -34,32 +36,32 @@ PROTOCOLS = {
 }
 
 
-def first_rows(data, count):
+def first_rows(data: Dataset, count: int) -> list[Ints]:
     return [np.flatnonzero(data.train.labels == c)[:count] for c in range(len(data.classes))]
 
 
-def by_proxy(data, images):
+def by_proxy(data: Dataset, images: int) -> Guide:
     recipe = load_recipe("quick", {"epochs": 8, "precision": "float32"}, kind=Recipe)
     logits = held_out_logits(data, recipe, first_rows(data, images), CPU, seed=0)
     return Guide.of("proxy", data.classes, logits)
 
 
-def by_backbone(data, images, name, pixels):
+def by_backbone(data: Dataset, images: int, name: str, pixels: int) -> Guide:
     embed, _ = FrozenBackbone.named(name, pixels).start(CPU)
     rows = np.concatenate(first_rows(data, images))
     blocks = np.array_split(rows, len(rows) // BLOCK)
     vectors = np.concatenate([embed(data.train.read(block)) for block in blocks])
-    by_class = np.arange(len(rows)).reshape(-1, images)
+    by_class = list(np.arange(len(rows)).reshape(-1, images))
     return nearest_mean_guide(name, data.classes, Split(vectors, data.train.labels[rows]), by_class)
 
 
-def kept(path, make, *arguments):
+def kept(path: Path, make: Callable[..., Guide], *arguments: object) -> Guide:
     if not path.exists():
         make(*arguments).save(path)
     return Guide.load(path)
 
 
-def cifar100_guide(root, work):
+def cifar100_guide(root: Path, work: Path) -> Guide:
     """A network from scratch, a pretrained convolutional one and a transformer, weighing alike."""
     data = load_dataset("cifar100", root)
     proxy = kept(work / "g-proxy.npz", by_proxy, data, 192)
@@ -69,7 +71,7 @@ def cifar100_guide(root, work):
     return Guide("cifar100", data.classes, [np.concatenate(images) for images in members])
 
 
-def digits_guide(work):
+def digits_guide(work: Path) -> Guide:
     """The proxy hardly errs on the digits, so nearest mean on their pixels joins it."""
     data = load_dataset("digits")
     proxy = kept(work / "g-digits.npz", by_proxy, data, 192)
@@ -79,10 +81,10 @@ def digits_guide(work):
     return Guide("digits", data.classes, [np.concatenate(images) for images in members])
 
 
-def write(dataset, guide, work):
+def write(dataset: str, guide: Guide, work: Path) -> None:
     version, classes = VERSIONS[dataset], sorted(load_manifest(dataset).classes)
     guide = Guide(version, guide.classes, guide.rivals).among(classes)
-    orders = {}
+    orders: dict[str, dict[str, object]] = {}
     for per_phase, base in PROTOCOLS[dataset]:
         sizes = PhaseOptions(per_phase, base).sizes(len(classes))
         for family in GUIDED:

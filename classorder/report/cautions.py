@@ -31,6 +31,8 @@ def cautions(analysis: Analysis) -> Iterator[str]:
 
 def about_the_runs(results: ResultSet) -> Iterator[str]:
     yield from results.runs["note"].dropna().unique()
+    if any("saw_test" in origin for origin in results.origins):
+        yield "The guide was made from test accuracies, so its orders may suit these test images."
     if found := [own.duplicates for own in results.outcomes.values() if own.duplicates]:
         copies, samples = max(found)  # learners that read images at other sizes may differ
         yield (

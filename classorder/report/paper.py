@@ -139,7 +139,12 @@ def _design(analyses: Sequence[Analysis], named: bool) -> Iterator[str]:
     text = f"That makes {counted(sum(map(len, runs)), 'run')}"
     if 0 < len(numbers) <= MOST_SEEDS:
         text += f" (seed{'s' * (len(numbers) > 1)} {', '.join(numbers)})"
-    if versions := {str(o["version"]) for own in results for o in own.origins if "version" in o}:
+    origins = [origin for own in results for origin in own.origins]
+    guides = {str(o["guide"]) for o in origins if "guide" in o and "version" not in o}
+    if guides:  # so they are not the stored ones, which other papers can compare with
+        text += f", on orders that classorder computed with the guide {listed(sorted(guides))}"
+        text += ", which saw test accuracy" * any("saw_test" in origin for origin in origins)
+    elif versions := {str(origin["version"]) for origin in origins if "version" in origin}:
         text += f", on classorder's standard orders {listed(sorted(versions))}"
     yield f"{text}."
     yield from filter(None, [classifiers(results)])

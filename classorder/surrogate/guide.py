@@ -24,6 +24,8 @@ from .rivals import PhaseLoss, Rivals, anneal, losses, outscoring
 
 Phases = Sequence[Sequence[str]]
 
+EFFORT = 0.4  # of an exact search's limit, which binds only from several hundred classes
+
 
 @dataclass(frozen=True, eq=False)
 class Guide:
@@ -53,7 +55,7 @@ class Guide:
             return self._in_sequence(cut(names, space.sizes), space, sign)
         sign, loss = -1 if family == "hard-first" else 1, self._loss(len(space.sizes))
         if space.listed is None:
-            return space.names(anneal(self._bits, loss, space, sign, seed=0))
+            return space.names(anneal(self._bits, loss, space, sign, 0, EFFORT))
         orders = space.listed.astype(np.int64)
         return space.names(orders[np.argmin(sign * losses(self._bits, loss, orders))])
 

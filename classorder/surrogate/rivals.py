@@ -118,11 +118,13 @@ def phase_loss(rivals: Rivals, loss: PhaseLoss, phase: Ints, number: int, wrong:
     return float(loss.weights[number] * lost / samples)
 
 
-def anneal(rivals: Rivals, loss: PhaseLoss, space: OrderSpace, sign: int, seed: int) -> Ints:
+def anneal(
+    rivals: Rivals, loss: PhaseLoss, space: OrderSpace, sign: int, seed: int, effort: float = 1
+) -> Ints:
     """An order with a low `sign` times its loss. Work is counted, so a seed fixes the result."""
     random, classes = np.random.default_rng([seed, sign + 1]), len(space.classes)
     step_work = (len(rivals.used) + 16) * (max(space.sizes) + 2 * len(space.sizes)) + 20 * classes
-    steps = int(min(STEPS_PER_CLASS * classes, MOST_WORK / step_work))
+    steps = int(min(STEPS_PER_CLASS * classes, effort * MOST_WORK / step_work))
     starts = space.shuffles(int(np.clip(LEAST_WORK / (steps * step_work), 1, CHAINS)), random)
     ends = []
     with progress_bar("Searching orders", len(starts) * STRETCHES) as advance:

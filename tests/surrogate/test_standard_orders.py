@@ -14,7 +14,15 @@ from hypothesis import strategies as st
 from PIL import Image
 from scipy import stats
 
-from classorder import InputError, Order, make_order, run_order, run_study, standard_orders
+from classorder import (
+    InputError,
+    Order,
+    make_order,
+    run_order,
+    run_study,
+    standard_orders,
+    write_report,
+)
 from classorder.datasets.catalog import load_manifest
 from classorder.orders.constraints.space import OrderSpace
 from classorder.orders.families import GUIDED, balanced_labels
@@ -34,6 +42,12 @@ NAMES = sorted(name for pair in PAIRS for name in pair)
 
 def sets_of(order):
     return [set(phase) for phase in order.phases]
+
+
+def by_label(order, seed):
+    seen = [order.classes[: 2 * count] for count in range(1, 6)]
+    rows = [{name: 50 + 5 * int(name) - seed / 10 for name in names} for names in seen]
+    return {"accuracy": [np.mean(list(row.values())) for row in rows], "per_class": rows}
 
 
 def write_pairs(path, test_noise=1.0):
@@ -167,6 +181,22 @@ def test_embeddings_and_runs_guide_a_list_of_classes(pairs):
     for folder in ("run", "study"):
         by_runs = make_order("hard-first", "classes.txt", per_phase=2, guide=folder)
         assert sets_of(by_runs)[:2] == PAIRS[:2] and by_runs.origin["saw_test"]
+
+
+def test_the_paragraph_tells_the_stored_orders_from_those_of_another_guide(workspace, no_figures):
+    def paragraph(**options):
+        run_study(dataset="digits", method=by_label, **options)
+        write_report(options["out"], paper="paper")
+        return Path("paper/paragraph.tex").read_text()
+
+    assert "digits/v1" in paragraph(out="first")
+    own = paragraph(out="second", guide="first")
+    assert "digits/v1" not in own and "saw test accuracy" in own
+
+
+def test_a_stored_guide_opens():
+    guide = Guide.load(Path(__file__).parents[1] / "fixtures" / "guide-v1.npz")
+    assert guide.accuracy(["18", "29", "35", "47", "06"]) == pytest.approx(93.1, abs=0.01)
 
 
 def test_a_folder_of_images_is_guided_by_a_proxy_that_did_not_see_them(workspace, steps):
