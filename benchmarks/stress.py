@@ -9,6 +9,7 @@ six         six classes, where all 90 orders are trained and so the truth is kno
 other       as spread, on 20 other classes of CIFAR-100 with a large first phase
 speed       the time to fit the model and propose orders, at 100 and 1,000 classes
 
+Every search starts from shuffles. standard_orders.py measures the guided one.
 Runs are kept under --out, so the script resumes, and processes with other tables can share it.
 A * marks what was never looked at while the model was developed. docs/measurements.md has the
 tables.
@@ -76,7 +77,7 @@ class Bench:
             lines += ["[[methods]]", f'label = "{label}"', f'method = "{method}"', "[methods.set]"]
             lines += [f"{key} = {json.dumps(v)}" for key, v in (self.settings | own).items()]
         study.write_text("\n".join(lines))
-        options = {"shuffles": SHUFFLES, "workers": 1} | options
+        options = {"shuffles": SHUFFLES, "workers": 1, "guide": "none"} | options
         found = co.stress_test(study, phases=self.sizes, out=out, **options)
         results = found.get("learners") or {options.get("method", labels[0]): found}
         return {label: (own, trained_runs(out, label)[0][0]) for label, own in results.items()}
