@@ -87,7 +87,7 @@ test-peers: .venv-peers/.installed
 
 # DATA is the folder of CIFAR-100. REFERENCE holds the published orders, matrices and WordNet.
 bench: .venv-peers/.installed
-	test -n "$(DATA)" -a -n "$(REFERENCE)" || { echo "Set DATA and REFERENCE: see docs/measurements.md"; exit 2; }
+	test -n "$(DATA)" -a -n "$(REFERENCE)" || { echo "Set DATA and REFERENCE: see CONTRIBUTING.md"; exit 2; }
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"
 	$(BIN)/python benchmarks/loading.py
 	$(BIN)/python benchmarks/distances.py --nltk-data "$(REFERENCE)/nltk_data"

@@ -9,6 +9,9 @@
 benchmarks/results/. The cifar100 tables need a GPU.
 
 Runs are kept under --out, so the script resumes, and processes with other --seeds can share it.
+
+Targets on a GPU: in cifar100-k6, SPB, SPB-I and SPB-M within 1.5 points of Wu et al.'s figures; in
+cifar100-10x10, iCaRL at 48% or more, and LSIL and WA at 50% or more.
 """
 
 import argparse

@@ -10,6 +10,29 @@ claims is above 5% by more than sampling error.
 
 --stress runs so many whole stress tests of each built-in kind of learner instead, on pure noise,
 and a quarter as many where the order does matter.
+
+Results in percent, without / with a seed effect. "false" is the highest rate in any design. The
+other columns, by orders x seeds, find a real effect of two points ("the order matters": a
+deviation of one point), where the seed effect is 0.5.
+
+Claim                     false      3x2      8x1      8x2      8x3      8x5     20x5
+A method's mean         5.2/5.4
+Gain                    5.2/5.3      (in docs/measurements.md)
+Gain, own seeds         5.4/5.4      3/2    92/92     18/7    93/50   100/97   100/99
+Gain, a fifth missing   5.4/5.3      6/5    93/93    26/19    80/54   100/94   100/98
+Bold: any of 3 gains    4.8/5.0      0/0    78/78     11/6    55/23   100/79   100/89
+Bold: best of four      5.2/5.4      0/0    80/80      2/1    64/15   100/86   100/95
+Even minus group        5.4/5.3    63/63    96/96  100/100  100/100  100/100  100/100
+  three group orders    3.9/3.8    63/63    28/28    56/55    75/75    92/92    94/94
+  own seeds             5.2/5.1    27/21    96/96    79/43   100/84   100/99  100/100
+The order matters       5.5/5.3    14/14             27/21    67/60    86/85  100/100
+Score and accuracy      4.4/4.5             77/78    91/90    95/95    98/98  100/100
+  within 3 families     4.3/4.6    37/36  100/100  100/100  100/100  100/100  100/100
+One order vs. another   5.5/5.7    12/12             12/13    29/28    67/66    67/66
+  own seeds             4.8/4.8    11/10              11/9    36/30    76/68    77/67
+
+The interval over test images is false in 4.6% of studies with 20 classes of 10 images, and in 5.0%
+with 20 of 100. It finds two points in 9% and 51%, where two orders disagree on a fifth of them.
 """
 
 import argparse

@@ -3,7 +3,9 @@
 Each runs for one epoch a phase on three phases of tinted noise, and its accuracies are compared
 with the framework's own files. With --peeking it runs again with most test images replaced: its
 answers for the others must stay. Results are kept as they come, so the same command resumes.
-See docs/reference/frameworks.md.
+That has been run on PILOT's l2p, dualprompt, coda_prompt and ease, whose answers stay.
+CHECKOUTS holds pycil, pilot, facil and mammoth. PILOT and PyCIL need timm 0.6.13, easydict, POT and
+quadprog; FACIL and Mammoth, tests/learners/frameworks/requirements.txt. See docs/measurements.md.
 """
 
 import argparse

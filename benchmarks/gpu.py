@@ -6,6 +6,9 @@
 It needs no network: the backbones have random weights. Each piece runs in a process of its own and
 is written when it ends. After --minutes the script stops; called again, it does the pieces that are
 missing or have failed. The exit code is 0 once all are done and every check holds.
+
+The pieces go to benchmarks/out/gpu/. The target on an H100 is five times the DataLoader's speed,
+with CUDA graphs.
 """
 
 import argparse

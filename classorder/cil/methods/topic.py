@@ -7,6 +7,16 @@ image's class, and i runs over the nodes of other classes linked to j. A node's 
 feature of its anchor image. AL is the mean squared change of the old anchors' features or, with
 `anchor = "variance"`, the paper's sum of squared changes over each node's variance. The authors did
 not release the gas or the min-max loss, so those parts are not checked against their code.
+
+Ours differs from their released script (xyutao/fscil) in these points:
+
+- We take a phase's last epoch, not its best on the test set, and train phase 1 rather than load it.
+- Each later class adds an anchor. A node's is its nearest image, not that of its commonest class.
+- An anchor's target is its feature at the end of its own phase, so drift cannot add up.
+- The min loss pulls towards the anchor's current feature, not towards a learnt centre.
+- Old classes' logits pass gradient to the features. There is no saturation or lighting noise.
+- Their weight of 0.9 for variances above 0.5 is left out: unit features have none so large.
+- Our gas makes one pass at rate 0.02, with alpha = 1 and edges that last 200 steps.
 """
 
 from collections.abc import Sequence
