@@ -198,7 +198,7 @@ class StressPlan(Plan):
         if inside := [path for path in paths if path.resolve().is_relative_to(self.folder)]:
             raise InputError(f"--from {inside[0]}: is inside --out. Give another --out.")
         sources, found = gather(paths) if paths else [], {}
-        base, alone = self.baseline and self.baseline.name, len(self.tested) == 1
+        base, alone = self.baseline.name if self.baseline else None, len(self.tested) == 1
         for label in (spec.name for spec in self.tested):
             found[label] = earlier_runs(sources, self.question, label, base, alone=alone)
             if paths:
