@@ -30,9 +30,10 @@ if TYPE_CHECKING:
     from ..cil.result import RunResult
 
 app = new_app()
+EXAMPLE = "cil-run --order greedy.json --method icarl"
 
 
-@app.command(no_args_is_help=True)
+@app.command(no_args_is_help=True, epilog=f"\b\nExample:\n  {EXAMPLE}")
 @command
 def cil_run(
     order: Annotated[Path, Option(help="An order file, or a flat list of classes.")],

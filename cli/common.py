@@ -12,6 +12,7 @@ from typing import Annotated, Any, ParamSpec
 
 import typer
 from typer import Option
+from typer.core import TyperGroup
 
 from ..errors import InputError, RunsFailedError
 from ..version import __version__
@@ -44,7 +45,7 @@ Settings = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a value of the recipe.")
 ]
 Epochs = Annotated[int | None, Option(min=0, help="Of every phase: --set epochs=N.")]
-PerPhase = Annotated[int | None, Option(help="Classes in each phase.")]
+PerPhase = Annotated[int | None, Option(help="Classes in each phase (task).")]
 Base = Annotated[int | None, Option(help="Classes in the first phase, with --per-phase.")]
 Phases = Annotated[str | None, Option(help="The size of every phase, such as 5,1,3,1.")]
 Entries = Annotated[
@@ -54,8 +55,9 @@ Entries = Annotated[
 P = ParamSpec("P")
 
 
-def new_app(description: str | None = None) -> typer.Typer:
+def new_app(description: str | None = None, group: type[TyperGroup] | None = None) -> typer.Typer:
     return typer.Typer(
+        cls=group,
         help=description,
         add_completion=False,
         no_args_is_help=True,

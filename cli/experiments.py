@@ -71,7 +71,7 @@ Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Send the runs to this Dask scheduler.")
 ]
 PlanOnly = Annotated[
-    bool, Option("--plan", help="Train nothing: store the tasks, and print the sbatch line.")
+    bool, Option("--plan", help="Train nothing: store the runs, and print the sbatch line.")
 ]
 KeepResults = Annotated[
     bool, Option("--keep-results", help="Accept finished runs although your code has changed.")
@@ -120,7 +120,9 @@ def study(
     ] = None,
     guide: GuideName = None,
     from_: From = None,
-    draws: Annotated[int | None, Option(help="Orders of each family.", show_default="5")] = None,
+    draws: Annotated[
+        int | None, Option(help="Orders of each family.", show_default="5; of balanced, 3")
+    ] = None,
     seeds: Annotated[
         str | None, Option(metavar="0,1,2", help="Training seeds.", show_default="one a run")
     ] = None,
@@ -138,9 +140,10 @@ def study(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Run methods x orders x seeds. The same command resumes a study, or extends it.
+    """Run each method on each order: by default, the five standard ones.
 
-    To run a program of your own, end with, for example: -- python train.py {order} {seed} {result}
+    The same command resumes a study, or extends it. To run a program of your own, end with, for
+    example: -- python train.py {order} {seed} {result}
     """
     keywords = _keywords(locals())
     from ..api import plan_study
@@ -156,7 +159,8 @@ def study(
     status = carry_out(made)
     rows, finished = status.rows, int(status.rows["final_accuracy"].count())
     chapters, baselines = [], [made.baseline.name] if made.baseline else []
-    if finished and not status.pending:
+    blank = len(rows) - finished if made.elsewhere else 0
+    if finished and not (status.pending or blank):
         from ..report.write import write_chapters
 
         chapters = write_chapters([made.out], made.out / REPORT, baselines)
@@ -166,9 +170,9 @@ def study(
         print_json(summary | (status.tasks if plan else {}))
     else:
         _print_results(rows, made.out)
-        if made.elsewhere:
-            last = len(made.rows) - 1
-            print(f"Fill in tasks 0 to {last}, in percent. The orders: {made.out}/orders")
+        if blank:
+            print(f"Runs to train: {blank}. Paste their orders from {made.out / 'orders'}.")
+            print("Then give 'report' the new logs too, or fill in results.csv, in percent.")
         again = ["classorder", "report", str(made.out), *(f"--baseline={b}" for b in baselines)]
         if not (plan and _print_jobs(made, status, shlex.join(again))):
             print_next(*again, *["--paper", "paper"] * bool(chapters))
@@ -228,7 +232,7 @@ def stress(
     out: Annotated[Path, Option(help="The folder for the orders and the report.")] = Path("stress"),
     as_json: Json = False,
 ) -> None:
-    """Find a learner's worst and best order, and confirm them on fresh seeds.
+    """Search for the worst and best order; confirm them on new seeds.
 
     The same command resumes, and a larger --runs or --confirm extends. To test a program of your
     own, end with, for example: -- python train.py {order} {seed} {split} {result}
@@ -254,14 +258,15 @@ def stress(
 def work(
     folder: Annotated[Path, Argument(metavar="DIR", help="A folder that --plan has written.")],
     task: Annotated[
-        int | None, Option(metavar="N", help="This one.", show_default="all that are pending")
+        int | None, Option(metavar="N", help="The run's number.", show_default="all pending")
     ] = None,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
-    """Run planned tasks, as a cluster job does. Many may work in one folder, on any hosts.
+    """Do the runs that --plan has stored, as a cluster job does.
 
-    It runs the folder's commands and code, so use it on folders that you trust.
+    Many may work in one folder, on any hosts. It runs the folder's commands and code, so use it
+    on folders that you trust.
     """
     from ..experiments.work import work_on
 
@@ -297,7 +302,7 @@ def _print_jobs(plan: "Plan", status: "Status", then: str) -> bool:
         job += " --task $SLURM_ARRAY_TASK_ID"
     else:  # each job takes whichever tasks are pending
         array = [f"1-{min(len(numbers), _LARGEST_ARRAY)}"]
-    print(f"Tasks: {len(status.pending)} pending, {len(status.failed)} failed. Next:")
+    print(f"Runs: {len(status.pending)} pending, {len(status.failed)} failed. Next:")
     print(f"  sbatch --array={','.join(array)} --wrap {shlex.quote(job)}")
     print(f"When they have ended: {then}")
     return True

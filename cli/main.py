@@ -4,9 +4,10 @@ Commands import the library when they run, to keep --help quick.
 """
 
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
+from typer.core import TyperGroup
 
 from ..errors import unknown
 from .common import Json, Version, command, new_app, print_json, print_table
@@ -16,8 +17,6 @@ from .orders import export, order, score, search
 from .results import plot, predict, report
 
 IDLE_DAYS = 30
-
-app = new_app("Choose, stress and report class orders for class-incremental learning.")
 
 
 @command
@@ -91,22 +90,59 @@ def list_names(
         print_table(["name", "description"], descriptions.items())
 
 
+# In the order in which a user needs them, each with an example.
+GROUPS: dict[str, dict[Callable[..., None], str]] = {
+    "Compare methods over class orders": {
+        report: "report logs/ --baseline icarl --paper paper",
+        study: "study --dataset digits --recipe demo --method icarl",
+        work: "work study --task 0",
+        plot: "plot study --out study.pdf",
+    },
+    "Find a learner's worst order": {
+        stress: "stress --dataset digits --recipe tiny",
+        predict: "predict stress stress/worst.json",
+    },
+    "Take an order to your own code": {
+        order: "order standard --dataset cifar100 --per-phase 10",
+        export: "export hard-first.json --to pycil",
+    },
+    "Build an order from the distances between classes": {
+        features: "features --dataset digits",
+        distances: "distances --metric md-led",
+        search: "search --beam 4",
+        score: "score greedy.json",
+    },
+    "Look things up": {list_names: "list methods", cache: "cache --prune"},
+}
+
+
+class InGroups(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for title, examples in GROUPS.items():
+            with formatter.section(title):
+                for function, example in examples.items():
+                    summary = (function.__doc__ or "").partition("\n")[0]
+                    formatter.write(f"  {example.split()[0]:<11}{summary}\n")
+                    formatter.write(f"{'':<15}classorder {example}\n")
+
+
+app = new_app(
+    "Measure how the class order changes the results of class-incremental learning.\n\n"
+    "A phase is the group of classes that arrive together: a task, step or session. "
+    "To train on one order, use cil-run.",
+    InGroups,
+)
+
+
 @app.callback()
 def main_options(version: Version = False) -> None:
     pass
 
 
-app.command(cls=EndsWithCommand)(study)
-app.command(cls=EndsWithCommand)(stress)
-app.command()(work)
-app.command()(predict)
-app.command()(features)
-app.command()(distances)
-app.command()(search)
-app.command()(order)
-app.command()(score)
-app.command()(export)
-app.command()(plot)
-app.command()(report)
-app.command()(cache)
-app.command("list")(list_names)
+for _examples in GROUPS.values():
+    for _function, _example in _examples.items():
+        app.command(
+            _example.split()[0],
+            cls=EndsWithCommand if _function in (study, stress) else None,
+            epilog=f"\b\nExample:\n  classorder {_example}",
+        )(_function)

@@ -170,7 +170,7 @@ def search(
     out: Annotated[Path | None, Option(help="[default: greedy.json or global.json]")] = None,
     as_json: Json = False,
 ) -> None:
-    """Search for the order with the lowest (or highest) score, and say how good it is."""
+    """Search for the order with the lowest (or highest) distance score."""
     from ..files import check_outputs
     from ..orders.search import search_order
 
@@ -215,7 +215,7 @@ def score(
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Score orders against a distance matrix, rank them among shuffles, and check their rules."""
+    """Score orders, rank them among shuffles, and check their rules."""
     from ..distances.matrix import DistanceMatrix
     from ..orders.constraints.rules import as_constraints
     from ..orders.objectives import check_objective

@@ -56,7 +56,7 @@ def report(
     out: Annotated[Path, Option(help="An .html, .md or .tex file.")] = Path("report.html"),
     as_json: Json = False,
 ) -> None:
-    """Turn runs into findings, figures and tables."""
+    """Turn logs or finished runs into findings, tables and figures."""
     from ..report.paper import FILES
     from ..report.write import write_chapters
 
@@ -116,7 +116,7 @@ def plot(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Draw a report's figure, an order, a distance matrix or the curves of runs."""
+    """Draw a report's figure, an order, distances or accuracy curves."""
     from ..report.single_figure import plot as draw
 
     whole = subjects[0].resolve()
@@ -146,7 +146,7 @@ def predict(
     classifier: Classifier = None,
     as_json: Json = False,
 ) -> None:
-    """Predict a learner's accuracy on other orders, from its finished runs. Trains nothing."""
+    """Predict accuracy on other orders from finished runs."""
     from ..predicting import predictions
 
     found = predictions(folder, orders, method, measure, classifier or ())

@@ -178,7 +178,8 @@ class _Tally:
         if task.outcome is None:
             log.warning("[%s] %s failed. %s", count, task.title, task.error)
         elif (value := getattr(task.outcome, self._plan.shown_measure)) is not None:
-            log.info("[%s] %s: %.2f", count, task.title, value)
+            words = self._plan.shown_measure.replace("_", " ")
+            log.info("[%s] %s: %s %.2f", count, task.title, words, value)
 
     def _save_if_due(self) -> None:
         """A spreadsheet may hold results.csv open, which must not stop the training."""

@@ -170,11 +170,12 @@ def _flagged(reasons: dict[RunKey, str], what: str, advice: str) -> Iterator[str
 def _coverage(results: ResultSet) -> str:
     rows = results.rows.groupby(["method", "order_id", "seed"])["accuracy"].first()
     runs, missing = rows.dropna().reset_index(), int(rows.isna().sum())
+    seeds = runs.groupby(["method", "order_id"]).size()
     sentence = (
         f"This rests on the {results.measure.words} of {counted(len(runs), 'run')}: "
         f"{counted(runs['method'].nunique(), 'method')}, "
-        f"{counted(runs['order_id'].nunique(), 'distinct order')} and up to "
-        f"{counted(runs.groupby(['method', 'order_id']).size().max(), 'seed')} an order."
+        f"{counted(runs['order_id'].nunique(), 'distinct order')} and "
+        f"{'up to ' * (seeds.nunique() > 1)}{counted(seeds.max(), 'seed')} an order."
     )
     if results.measure.sign < 0:
         sentence += " A positive gain is less forgetting."

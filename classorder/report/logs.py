@@ -50,7 +50,7 @@ def _notes(runs: Sequence[LoggedRun], results: ResultSet) -> Iterator[str]:
     ran = results.runs[results.runs["method"] == run.method]
     if len(run.start.scores) > 1:
         other = "nme" if run.classifier == "cnn" else "cnn"
-        how = f"--classifier {other}, or --classifier {run.start.method}={other},"
+        how = f"--classifier {other} (or METHOD={other})"
         yield (
             f"The logs of {{}} have CNN and NME accuracies, and these are {run.classifier.upper()}."
             + f" {how} takes the others." * (len(ran) == len(runs))
@@ -61,7 +61,10 @@ def _notes(runs: Sequence[LoggedRun], results: ResultSet) -> Iterator[str]:
             "as one order, and say nothing of others."
         )
     if len(runs) > 1 and run.start.framework == "pycil":
-        yield "PyCIL starts torch from 1 whatever its seed, so the logs of {} vary less by seed."
+        yield (
+            "Unless you have edited it, PyCIL gives torch the seed 1 in every run, so the logs of "
+            "{} understate seed noise."
+        )
     if not run.start.ids:
         shuffles = " Each seed counts as a shuffle, unless you have set a class_order."
         yield f"The order of {{}} is unknown: {title} logs none." + shuffles * bool(run.drawn[1])

@@ -46,7 +46,7 @@ def changes_of_place(analysis: Analysis) -> Iterator[str]:
         if named:
             yield f"O{listed(named, '; ', 'more')[1:]}: {_NOISE[verdict]}."
     if compared and not any(changes.values()):
-        yield f"Every lead that the shuffles give holds on {listed(list(compared))} too."
+        yield f"The methods rank the same on {listed(list(compared))} as in the shuffles' mean."
 
 
 def standard_orders(analysis: Analysis) -> Iterator[str]:

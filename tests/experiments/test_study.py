@@ -166,7 +166,7 @@ def test_a_plan_needs_no_data_and_no_known_method(write_study, classorder):
         per_phase=None,
         set=None,
     )
-    assert "tasks 0 to 11" in classorder("study", study, "--plan").stdout
+    assert "Runs to train: 12" in classorder("study", study, "--plan").stdout
     rows = pd.read_csv("toy/results.csv")
     assert rows["task"].tolist() == list(range(12))
     assert rows["final_accuracy"].isna().all()

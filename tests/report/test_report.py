@@ -120,7 +120,7 @@ def test_bad_options_write_nothing(workspace, options, message):
 def test_studies_that_use_one_label_for_two_methods_are_not_joined(write_study):
     run_study(write_study(draws=1), out="first")
     run_study(write_study(draws=1, seeds=[1]), out="second")
-    assert "up to 2 seeds" in said("first", "second")["toy, 3x2"]
+    assert "and 2 seeds" in said("first", "second")["toy, 3x2"]
     run_study(write_study(draws=1, seeds=[1], set="{ epochs = 1 }"), out="second")
     with pytest.raises(InputError, match="the method 'wa' has other settings"):
         said("first", "second")
