@@ -12,9 +12,13 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
+# The README's commands. The lines for logs are the tutorial's, whose logs stand in for a cluster.
 demo: install
-	rm -rf demo && mkdir demo
-	cd demo && $(BIN)/classorder stress --dataset digits --recipe tiny --confirm 5
+	rm -rf demo && cp -R examples/tutorial demo
+	cd demo && $(BIN)/classorder study --dataset digits --recipe demo --method icarl --baseline joint
+	cd demo && $(BIN)/classorder report logs/ --baseline icarl
+	cd demo && $(BIN)/classorder study --dataset digits --method der --baseline icarl --from logs/ --plan --out mine
+	cd demo && $(BIN)/classorder report mine new-logs/ --baseline icarl --paper paper
 	cd demo && $(BIN)/classorder features
 	cd demo && $(BIN)/classorder distances --metric md-led
 	cd demo && $(BIN)/classorder search --beam 4

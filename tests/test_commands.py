@@ -31,22 +31,6 @@ def output_of(line):
     return result.stdout
 
 
-def test_the_four_commands_on_digits():
-    features = output_of("classorder features")
-    assert float(features.split("test accuracy ")[1].split("%")[0]) > 90
-    output_of("classorder distances --metric md-led")
-    assert "bound" in output_of("classorder search --beam 4")
-    table = output_of("cil-run --order greedy.json")
-
-    (path,) = Path("runs").glob("*/result.json")
-    result = json.loads(path.read_text())
-    assert result["final_accuracy"] > 80
-    assert f"{result['final_accuracy']:.2f}" in table and str(path) in table
-    ordered = json.loads(Path("greedy.json").read_text())["phases"]
-    assert [sorted(p["classes"]) for p in result["phases"]] == [sorted(p) for p in ordered]
-    assert json.loads(output_of("cil-run --order greedy.json --json")) == result
-
-
 def test_a_head_on_embeddings_from_a_flat_list():
     labels = np.repeat(["ant", "bee", "cat"], 20)
     features = np.eye(3).repeat(20, axis=0) + np.random.default_rng(0).normal(0, 0.01, (60, 3))

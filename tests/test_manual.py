@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from typer.main import get_command
+from typer.testing import CliRunner
 
 from classorder.cli import cil_run, main
 
@@ -42,7 +43,10 @@ def inline_code(page):
 
 
 def code_lines(page):
-    blocks = (text for _, text in FENCE.findall(page.read_text("utf-8")))
+    blocks = (  # in a session, a line without the prompt is output
+        re.sub(r"(?m)^classorder .*", "", text) if kind == "console" else text
+        for kind, text in FENCE.findall(page.read_text("utf-8"))
+    )
     return inline_code(page) + [
         line for text in blocks for line in re.sub(r"\\\n|\n(?= +\[)", " ", text).splitlines()
     ]
@@ -137,3 +141,15 @@ def test_the_check_finds_a_wrong_command_and_a_wrong_option():
     line = "sbatch --array=0-9 --wrap 'classorder work mine --job 1'"
     assert list(unknown_words(line)) == ["classorder work --job"]
     assert not list(unknown_words("classorder study --plan -- python train.py --lr 1"))
+
+
+def test_help_shows_every_command_with_an_example_that_it_takes():
+    shown = CliRunner().invoke(main.app, ["--help"]).output
+    examples = re.findall(r"^ +(classorder .*)", shown, re.MULTILINE)
+    assert {" ".join(line.split()[:2]) for line in examples} == COMMANDS.keys() - {"cil-run"}
+    assert not [word for line in examples for word in unknown_words(line)]
+
+
+def test_the_tutorial_and_the_recipes_stay_short():
+    pages = [ROOT / "docs/tutorial.md", *(ROOT / "docs/how-to").glob("*.md")]
+    assert sum(len(page.read_text("utf-8").split()) for page in pages) < 6000
