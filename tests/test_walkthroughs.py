@@ -17,6 +17,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
+from classorder import plot
 from classorder.cli import cil_run, main
 
 ROOT = Path(__file__).parents[1]
@@ -104,6 +105,9 @@ def test_the_papers_four_commands():
 def test_the_tutorial():
     for block in blocks("docs/tutorial.md", "sh", "console"):
         follow(block)
+    [legend] = plot(["mine", "new-logs"]).legends
+    named = {text.get_text().strip() for text in legend.get_texts()}
+    assert named > {"seed-1993", "balanced", "hard-first", "clumped"} and "random" not in named
     [document] = blocks("docs/tutorial.md", "latex")
     for name in re.findall(r"\{paper/(\w+)\}", document):
         assert next(Path("paper").glob(f"{name}.*")).stat().st_size

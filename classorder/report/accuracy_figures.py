@@ -132,6 +132,9 @@ def _order_rows(results: ResultSet) -> pd.DataFrame:
     """Each order with its scores, under the family that it is drawn as."""
     rows = results.labelled_orders
     families = rows["family"]
+    # The user's own shuffle stays out of the mean, and has its name as in the table.
+    is_own = (families == "random") & rows["order"].isin(list(results.columns))
+    families = families.mask(is_own & ~families.isin(results.pooled), rows["order"])
     if families.nunique() > MOST_FAMILIES:
         largest = families.value_counts().head(MOST_FAMILIES - 1)
         families = families.where(families.isin([*largest.index[largest > 1], *FAMILIES]), "other")
