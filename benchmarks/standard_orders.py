@@ -4,7 +4,7 @@
 
 table      the methods of standard-orders.toml on the standard orders
 he         He et al.'s six baselines on three even and three group orders
-published  the published orders in --published, for two trained learners
+published  the published orders in --published, for --methods
 search     the worst order by four guided runs and by eight from shuffles, trained on test
 base       a first phase of 50 classes
 folder     the same images as a user's folder, with the proxy as the guide
@@ -98,7 +98,9 @@ def he(options):
 
 
 def published(options):
-    study(options, "published", method=TWO, orders=sorted(options.published.glob("*.txt")))
+    for method in options.methods:
+        orders = sorted(options.published.glob(options.pattern))
+        study(options, f"published-{method}", "published", method=method, orders=orders)
 
 
 def base(options):
@@ -235,7 +237,8 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="+", choices=PARTS)
     parser.add_argument("--root", type=Path, required=True)
     parser.add_argument("--published", type=Path)
-    parser.add_argument("--methods", nargs="+", default=[*TWO, "il2m"], help="of the search")
+    parser.add_argument("--methods", nargs="+", default=[*TWO, "il2m"], help="searched or published")
+    parser.add_argument("--pattern", default="*.txt", help="of the published orders")
     parser.add_argument("--out", type=Path, default=OUT / "standard-orders")
     parser.add_argument("--sets", type=int, default=4)
     options = parser.parse_args()
