@@ -35,6 +35,7 @@ if __name__ == "__main__":
             dataset="cifar100",
             per_phase=10,
             command=command,
+            orders="random",
             draws=100,
             seeds=range(100),
             plan=True,

@@ -237,7 +237,9 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="+", choices=PARTS)
     parser.add_argument("--root", type=Path, required=True)
     parser.add_argument("--published", type=Path)
-    parser.add_argument("--methods", nargs="+", default=[*TWO, "il2m"], help="searched or published")
+    parser.add_argument(
+        "--methods", nargs="+", default=[*TWO, "il2m"], help="searched or published"
+    )
     parser.add_argument("--pattern", default="*.txt", help="of the published orders")
     parser.add_argument("--out", type=Path, default=OUT / "standard-orders")
     parser.add_argument("--sets", type=int, default=4)

@@ -1,4 +1,4 @@
-"""An estimator and a function on arrays, over five class orders: python arrays.py"""
+"""An estimator and a function on arrays, on the five standard orders: python arrays.py"""
 
 import numpy as np
 from sklearn.datasets import load_digits
@@ -17,6 +17,6 @@ def joint(order, seed):  # the upper bound: learn all the classes so far at once
 
 
 data = X, y, X_test, y_test
-frame = classorder.run_study(dataset=data, method=[SGDClassifier(), joint], per_phase=2, draws=5)
+frame = classorder.run_study(dataset=data, method=[SGDClassifier(), joint], per_phase=2)
 print(frame.pivot(index="order", columns="method", values="average_accuracy"))
 classorder.plot(frame, out="arrays.png")

@@ -166,6 +166,6 @@ def test_stored_jobs_are_worked_off_without_planning_again(unpack, classorder, e
     for options, task in ([], 2), (["--task", 1], 1):
         printed = classorder("work", "study", "--device", "cpu", "--json", *options).stdout
         assert json.loads(printed) == {"finished": [task], "failed": []}
-    frame = run_study(**SCRIPT, draws=3, plan=True)
+    frame = run_study(**SCRIPT, orders="random", draws=3, plan=True)
     assert len(calls()) == 2 and frame.attrs["pending"] == pending
     assert frame["average_accuracy"][1:].tolist() == pytest.approx([80.167, 76.167], abs=0.001)

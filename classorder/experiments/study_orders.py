@@ -56,13 +56,12 @@ def expanded(study: Study) -> list[OrderSpec]:
         if (spec.family or "").lower() != "standard":
             specs.append(spec)
             continue
-        if spec.model_fields_set - {"family"} or (len(study.orders) < 2 and study.given("draws")):
+        if stray := spec.model_fields_set - {"family"}:
             raise InputError(
-                "the standard orders are a fixed five, and take no draws or other keys. For a "
-                "larger set, give the orders balanced, hard-first and clumped."
+                f"the standard orders take no {min(stray)}. Give it to balanced, hard-first or "
+                "clumped."
             )
-        specs.append(OrderSpec(family="balanced", draws=BALANCED_SET))
-        specs += [OrderSpec(family=family) for family in STANDARD_GUIDED]
+        specs += [OrderSpec(family=family) for family in ("balanced", *STANDARD_GUIDED)]
     return specs
 
 

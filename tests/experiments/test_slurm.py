@@ -66,7 +66,7 @@ json.dump({"accuracy": [90, 80, float(checkpoint.read_text())]}, open(sys.argv[2
 
 def test_a_job_that_is_cancelled_and_sent_again_resumes(classorder):
     Path("slow.py").write_text(RESUMING)
-    arguments = ["study", *FLAGS, "--draws", 1, "--plan"]
+    arguments = ["study", *FLAGS, "--orders", "random", "--draws", 1, "--plan"]
     command = ["--", "python", "slow.py", "{out}", "{result}", "{ids}"]
     job = send(classorder(*arguments, *command).stdout)
     wait_until(lambda: any(Path().glob("study/runs/*/out/checkpoint")))

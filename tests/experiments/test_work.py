@@ -52,7 +52,9 @@ def test_every_kind_of_learner_gives_the_same_through_work_from_another_folder(w
 
 def test_reports_see_what_jobs_have_finished_and_numbers_never_change(classorder, caplog):
     def plan(*options):
-        return classorder("study", *FLAGS, "--plan", *options, "--", *LEARNER["command"]).stdout
+        return classorder(
+            "study", *FLAGS, "--orders", "random", "--plan", *options, "--", *LEARNER["command"]
+        ).stdout
 
     assert "sbatch --array=0-3 --wrap 'classorder work study --task $SLURM" in plan("--draws", 4)
     assert not calls()
@@ -74,26 +76,26 @@ def test_reports_see_what_jobs_have_finished_and_numbers_never_change(classorder
 
 def test_a_failed_task_is_stored_and_tried_again_only_by_its_number(classorder):
     Path("faults.json").write_text('{"fail": [2]}')
-    run_study(**LEARNER, draws=3, plan=True)
+    run_study(**LEARNER, orders="random", draws=3, plan=True)
     ended = json.loads(classorder("work", "study", "--json", exit_code=1).stdout)
     assert ended == {"finished": [0, 2], "failed": [1]}
     write_report("study", out="report.md")
     assert "out of memory" in Path("report.md").read_text()
-    assert run_study(**LEARNER, draws=3, plan=True).attrs["failed"] == [1]
+    assert run_study(**LEARNER, orders="random", draws=3, plan=True).attrs["failed"] == [1]
     classorder("work", "study")
     assert len(calls()) == 3
     classorder("work", "study", "--task", 1)
-    assert run_study(**LEARNER, draws=3, plan=True).attrs["done"]
+    assert run_study(**LEARNER, orders="random", draws=3, plan=True).attrs["done"]
 
 
 def test_jobs_from_before_and_after_an_edit_are_not_reported_together(classorder):
-    run_study(**LEARNER, draws=2, plan=True)
+    run_study(**LEARNER, orders="random", draws=2, plan=True)
     classorder("work", "study", "--task", 0)
     Path("learner.py").write_text(Path("learner.py").read_text().replace("92", "12"))
     classorder("work", "study", "--task", 1)
     write_report("study", out="report.md")
     assert "changed while the runs were going on" in Path("report.md").read_text()
-    assert run_study(**LEARNER, draws=2, plan=True).attrs["pending"] == [2]
+    assert run_study(**LEARNER, orders="random", draws=2, plan=True).attrs["pending"] == [2]
 
 
 def test_a_stress_test_goes_round_by_round_to_the_same_verdict(classorder):
@@ -147,7 +149,7 @@ while True:
 def test_twenty_workers_do_each_task_once_though_some_are_killed(classorder, monkeypatch):
     Path("slow.py").write_text(SLOW)
     slow = LEARNER | {"command": [sys.executable, "slow.py", "{result}", "{seed}", "{ids}"]}
-    run_study(**slow, draws=1, seeds=range(30), plan=True)
+    run_study(**slow, orders="random", draws=1, seeds=range(30), plan=True)
     no_flock = "import fcntl; fcntl.flock = None\n"
     with ExitStack() as stack:
         workers = subprocess.Popen([sys.executable, "-c", no_flock + TWENTY], process_group=0)
@@ -166,7 +168,7 @@ def test_twenty_workers_do_each_task_once_though_some_are_killed(classorder, mon
     counts = Counter(calls())
     assert [counts[f"end {seed}"] for seed in range(30)] == [1] * 30
     assert [counts[f"start {seed}"] for seed in range(30)] == [1 + (s % 10 == 0) for s in range(30)]
-    found = run_study(**slow, draws=1, seeds=range(30), plan=True)
+    found = run_study(**slow, orders="random", draws=1, seeds=range(30), plan=True)
     assert found["final_accuracy"].tolist() == list(range(50, 80))
 
 
@@ -174,7 +176,7 @@ def test_the_task_of_a_host_that_died_is_taken_over_when_its_lease_runs_out(
     classorder, monkeypatch
 ):
     monkeypatch.setattr("classorder.files.LEASE_SECONDS", 1.5)
-    run_study(**LEARNER, draws=1, plan=True)
+    run_study(**LEARNER, orders="random", draws=1, plan=True)
     folder = Path("study", json.loads(Path("study/study.json").read_text())["runs"][0]["folder"])
     with held(folder):
         lease = (folder / ".lease").read_text()
@@ -193,14 +195,17 @@ def test_a_script_without_a_device_sees_only_its_card(classorder, monkeypatch):
         "json.dump({'accuracy': [90, 80, 50 + card]}, open(sys.argv[-1], 'w'))"
     )
     with simulated_cards():
-        assert run_study(**LEARNER, draws=1, device="cuda:1")["final_accuracy"][0] == 55
+        assert (
+            run_study(**LEARNER, orders="random", draws=1, device="cuda:1")["final_accuracy"][0]
+            == 55
+        )
 
 
 def test_a_process_whose_card_is_lost_leaves_the_other_tasks_pending(classorder, monkeypatch):
     Path("faults.json").write_text('{"fail": [1]}')
-    run_study(**LEARNER, draws=3, plan=True)
+    run_study(**LEARNER, orders="random", draws=3, plan=True)
     monkeypatch.setattr("classorder.training.device.cuda_is_poisoned", lambda _: True)
     with simulated_cards():
         classorder("work", "study", "--device", "cuda:1", exit_code=1)
-    state = run_study(**LEARNER, draws=3, plan=True).attrs
+    state = run_study(**LEARNER, orders="random", draws=3, plan=True).attrs
     assert (state["failed"], state["pending"]) == ([0], [1, 2])

@@ -181,7 +181,7 @@ def make():
 methods = [SGDClassifier(), of_the_script, helper.of_a_module, make()]
 for out, where in eval(sys.argv[1]).items():
     frame = run_study(
-        dataset=(X, y), method=methods, per_phase=3, draws=2, out=out, **where,
+        dataset=(X, y), method=methods, per_phase=3, orders="random", draws=2, out=out, **where,
         settings={"epochs": 1, "memory": 12},
     )
     print(frame[["method", "order", "average_accuracy", "error"]].to_json(orient="values"))

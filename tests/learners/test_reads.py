@@ -296,7 +296,8 @@ def test_a_default_that_a_learner_sets_is_no_change_and_overriding_it_is(workspa
 
     monkeypatch.setenv("MY_DEFAULT", "")  # so that it is removed afterwards
     monkeypatch.delenv("MY_DEFAULT")
-    options = {"dataset": "toy.npz", "per_phase": 3, "draws": 2, "method": learner}
+    options = {"dataset": "toy.npz", "per_phase": 3, "method": learner}
+    options |= {"orders": "random", "draws": 2}
     assert run_study(**options)["final_accuracy"].tolist() == [61.4] * 2
     del os.environ["MY_DEFAULT"]  # as in a new process
     assert run_study(**options, plan=True).attrs["done"]

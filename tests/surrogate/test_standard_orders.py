@@ -226,6 +226,8 @@ def test_a_study_runs_the_standard_orders_with_a_seed_each(pairs):
     assert rows[["order", "order_id", "seed"]].to_numpy().tolist() == expected * 2
     crossed = run_study(dataset=pairs, per_phase=2, method="ncm", seeds=[7, 8])
     assert list(crossed["seed"]) == [7, 8] * 5
+    more = run_study(dataset=pairs, per_phase=2, method="ncm", draws=4)
+    assert list(more["family"]) == ["balanced"] * 4 + ["hard-first", "clumped"]
 
 
 @pytest.mark.parametrize(
@@ -239,7 +241,6 @@ def test_a_study_runs_the_standard_orders_with_a_seed_each(pairs):
         ("order clumped --dataset digits --guide absent.npz", "no such file"),
         ("order clumped --dataset digits --guide .", "no finished run"),
         ("order clumped --dataset digits --recipe tiny", "--guide proxy"),
-        ("study --dataset digits --draws 5", "balanced"),
         ("study --dataset digits --orders random --guide proxy", "no effect"),
         ("stress --dataset digits --guide none --runs 0", "--runs 0"),
     ],
