@@ -200,7 +200,8 @@ def trained(arguments, random):
     )
     sets = results.sets[[results.place[order] for _, order, _ in results.outcomes]]
     members = [np.flatnonzero(sets == number) for number in np.unique(sets[sets >= 0])]
-    yield from resampled(f"{method} ({(sets < 0).sum()} shuffles)", curves[sets < 0], random)
+    if (shuffles := (sets < 0).sum()) > 5:
+        yield from resampled(f"{method} ({shuffles} shuffles)", curves[sets < 0], random)
     for measure, values in (("average", averages(curves)), ("final", curves[:, -1].mean(axis=1))):
         # A set is judged by the mean of the other runs, and predicts each of them.
         studies = [

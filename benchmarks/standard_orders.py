@@ -8,7 +8,7 @@ published  the published orders in --published, for --methods
 search     the worst order by four guided runs and by eight from shuffles, trained on test
 base       a first phase of 50 classes
 folder     the same images as a user's folder, with the proxy as the guide
-sets       more balanced sets; interval_coverage.py reads OUT/table after it
+sets       more balanced sets; interval_coverage.py reads OUT/sets
 frozen     nearest mean on two transformers, where an order costs nothing
 blend      what each half of the fitted model earns on the table's runs
 speed      `classorder order standard`, stored and from embeddings of 1,000 classes
@@ -104,7 +104,7 @@ def published(options):
 
 
 def base(options):
-    study(options, "base", method=TWO, orders="standard", base=50, per_phase=10)
+    study(options, "base", method=options.methods, orders="standard", base=50, per_phase=10)
 
 
 def sets(options):
@@ -115,8 +115,8 @@ def sets(options):
     )
     text = STUDY.read_text().replace('["icarl", "standard"]', f"[{drawn}]")
     (path := options.out / "sets.toml").write_text(text)
-    common = {"root": small_root(options), "out": options.out / "table"}
-    keep("sets", co.run_study(path, method="post-scaling", **common))
+    common = {"root": small_root(options), "out": options.out / "sets"}
+    keep("sets", co.run_study(path, method=options.methods[0], **common))
 
 
 def frozen(options):
@@ -195,9 +195,10 @@ def folder(options):
             for row, label in enumerate(split.labels):
                 (own := photos / name / data.classes[label]).mkdir(parents=True, exist_ok=True)
                 Image.fromarray(split.inputs[row]).save(own / f"{row:05}.png")
-    common = {"dataset": photos, "per_phase": 10, "settings": SETTINGS, "method": TWO}
-    guided = ["hard-first", "clumped"]
-    keep("folder", co.run_study(**common, orders=guided, out=options.out / "folder"))
+    text = STUDY.read_text().replace('dataset = "cifar100"', 'dataset = "photos"')
+    (path := options.out / "folder.toml").write_text(f"{text}\n[features]\nepochs = 8\n")
+    guided = {"orders": ["hard-first", "clumped"], "per_phase": 10}
+    keep("folder", co.run_study(path, method=options.methods, out=options.out / "folder", **guided))
 
 
 def worst_order(options, method, measure, guide):
@@ -237,9 +238,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="+", choices=PARTS)
     parser.add_argument("--root", type=Path, required=True)
     parser.add_argument("--published", type=Path)
-    parser.add_argument(
-        "--methods", nargs="+", default=[*TWO, "il2m"], help="searched or published"
-    )
+    parser.add_argument("--methods", nargs="+", default=TWO, help="but for table and he")
     parser.add_argument("--pattern", default="*.txt", help="of the published orders")
     parser.add_argument("--out", type=Path, default=OUT / "standard-orders")
     parser.add_argument("--sets", type=int, default=4)
