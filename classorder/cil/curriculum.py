@@ -1,16 +1,22 @@
 """An order joined to its data: the one place where class names become head positions."""
 
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
 import numpy as np
 import torch
 
 from ..datasets.dataset import Dataset, Split, require_new_samples
 from ..distances.matrix import DistanceMatrix
 from ..errors import InputError, some
+from ..measures import forgetting
 from ..orders.order import Order, as_spelled
 from ..orders.score import score_order
 from ..training.augment import Transform
 from ..training.feed import Feed
 from ..training.recipe import Recipe
+from .result import PhaseResult, RunResult
 
 SHUFFLES = 200
 
@@ -49,6 +55,20 @@ class Curriculum:
             return Feed(split, transform, device, self._position_of[torch.tensor(split.labels)])
 
         return feed(self.data.train), feed(self.data.test)
+
+    def result(self, phases: Sequence[PhaseResult], **about: Any) -> RunResult:
+        """Of a finished run. `about` gives its method, seed, recipe and confusion."""
+        return RunResult(
+            split=self.data.split,
+            dataset=self.data.ref,
+            order_id=Order(self.phases).id,
+            phases=tuple(phases),
+            final_accuracy=phases[-1].accuracy,
+            average_accuracy=fmean(phase.accuracy for phase in phases),
+            forgetting=forgetting([phase.phase_accuracies for phase in phases]),
+            duplicates=self.data.duplicates,
+            **about,
+        )
 
     def _rows(self, label: int, shots: int | None) -> torch.Tensor:
         rows = np.flatnonzero(self.data.train.labels == label)

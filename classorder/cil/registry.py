@@ -85,11 +85,16 @@ def method_label(kind: "type[Method]") -> str:
     return kind.name if is_builtin(kind) else f"{kind.__module__}:{kind.__qualname__}"
 
 
+def ancestor_names(kind: "type[Method]") -> list[str]:
+    """The names of the method and of those that it derives from, oldest first."""
+    return [vars(base)["name"] for base in reversed(kind.__mro__) if "name" in vars(base)]
+
+
 def method_recipe(
     kind: "type[Method]", recipe: PathLike | None, settings: Mapping[str, Any] | None
 ) -> Recipe:
     """A recipe's tables apply to the method of that name, and to those derived from it."""
-    sections = [vars(base)["name"] for base in reversed(kind.__mro__) if "name" in vars(base)]
+    sections = ancestor_names(kind)
     known = [*METHODS, *FAMILIES, *sections[1:]]
     return load_recipe(
         recipe, settings, kind=kind.recipe_type, sections=sections, known_sections=known

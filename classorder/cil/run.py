@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
 from typing import Any, Self
 
 import torch
@@ -12,7 +11,6 @@ from torch import Tensor
 from ..datasets.dataset import Dataset
 from ..distances.matrix import DistanceMatrix
 from ..errors import InputError, some
-from ..measures import forgetting
 from ..orders.order import Order
 from ..progress import log
 from ..training.acceleration import Acceleration, choose_acceleration
@@ -37,7 +35,7 @@ from .curriculum import Curriculum, novelties
 from .method import Method
 from .phase import Phase
 from .registry import is_builtin, method_label
-from .result import Guesses, PhaseResult, RunFolder, RunResult
+from .result import Guesses, PhaseResult, RunFolder
 
 
 @dataclass(frozen=True)
@@ -86,7 +84,7 @@ class Run:
         out: Path,
         shared: Path | None = None,
         keep: Callable[[torch.Tensor, list[torch.Tensor]], None] | None = None,
-    ) -> RunResult:
+    ) -> None:
         """Train the phases that `out` lacks. The caller has seen to it that they are this run's.
 
         `keep` gets the test images' labels, and each phase's guesses for those of seen classes.
@@ -107,9 +105,13 @@ class Run:
         last = read_tensors(folder.checkpoint(count), "checkpoint")
         if keep and len(last.get("guesses", [])) == count:  # older checkpoints have none
             keep(feeds[1].labels.cpu(), last["guesses"])
-        result = self._result(last)
-        result.save(folder.result)
-        return result
+        self.curriculum.result(
+            [PhaseResult(**phase) for phase in last["results"]],
+            method=method_label(self.kind),
+            seed=self.seed,
+            recipe=self.recipe.model_dump(mode="json"),
+            confusion=last["confusion"],
+        ).save(folder.result)
 
     def start_phase(
         self, number: int, saved: Mapping[str, Any] | None, train: Feed, stages: Stages
@@ -179,23 +181,6 @@ class Run:
             (__version__, torch.__version__, describe_device(self.device)),
             (self.curriculum.data.fingerprint, self.curriculum.data.flip),
             self.curriculum.phases[:number],
-        )
-
-    def _result(self, last_checkpoint: Mapping[str, Any]) -> RunResult:
-        phases = tuple(PhaseResult(**phase) for phase in last_checkpoint["results"])
-        return RunResult(
-            method=method_label(self.kind),
-            seed=self.seed,
-            split=self.curriculum.data.split,
-            dataset=self.curriculum.data.ref,
-            order_id=Order(self.curriculum.phases).id,
-            recipe=self.recipe.model_dump(mode="json"),
-            phases=phases,
-            final_accuracy=phases[-1].accuracy,
-            average_accuracy=fmean(phase.accuracy for phase in phases),
-            forgetting=forgetting([phase.phase_accuracies for phase in phases]),
-            confusion=last_checkpoint["confusion"],
-            duplicates=self.curriculum.data.duplicates,
         )
 
 

@@ -72,13 +72,9 @@ class Identity(Basis):
 
     def difference(self, earlier: "Identity") -> str | None:
         """What tells another run from this one, in words, apart from the settings and revision."""
-        for key in ("method", "seed", "split"):
-            if (there := getattr(earlier, key)) != (here := getattr(self, key)):
-                return f"{key} is {there!r} there and {here!r} here"
-        wording = {"phases": "another order", "data": "other data", "novelty": "other distances"}
-        for key, words in wording.items():
-            if getattr(earlier, key) != getattr(self, key):
-                return words
+        keys = ("method", "seed", "split", "phases", "data", "novelty")
+        if difference := first_difference(dict(earlier), {key: getattr(self, key) for key in keys}):
+            return difference
         if edits := self.edits_since(earlier):
             return f"a source file has changed: {some(edits)}"
         return None

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import Field
 
+from ..cil.registry import ancestor_names
 from ..cil.result import RunFolder
 from ..datasets.dataset import Dataset
 from ..errors import InputError, validated
@@ -79,18 +80,14 @@ class ClosedFormIdentity(Identity):
 
 
 def as_released(
-    kind: "type[Method]",
-    source: PathLike | None,
-    settings: Mapping[str, Any],
-    sections: Sequence[str],
-    in_memory: bool,
+    kind: "type[Method]", source: PathLike | None, settings: Mapping[str, Any], in_memory: bool
 ) -> Released | None:
     """None if 0.1 had no such recipe, or if the files that it hashed are not what runs."""
     from ..cil.method import Method
 
     own = [b for b in kind.__mro__ if issubclass(b, Method) and not is_ours(b.__module__)]
     sources = [file.read_bytes() for base in own if (file := file_of(base.__module__))]
-    recipe = _released_values(source, settings, kind.recipe_type, sections)
+    recipe = _released_values(source, settings, kind.recipe_type, ancestor_names(kind))
     if recipe is None or (sources and in_memory):
         return None
     code = digest(sources) if sources else None

@@ -93,44 +93,40 @@ class TrainedModel(LoadedModel):
 
     def __init__(
         self,
-        method: Method,
-        classes: Iterable[str],
-        shape: tuple[int, ...],
+        folder: RunFolder,
+        described: Mapping[str, Any],
+        phase: int,
+        method: str | type[Method] | None,
         device: torch.device,
-        backbone: FrozenBackbone | None = None,
     ) -> None:
+        """`described` is the folder's run.json. Its recipe is followed as it stands there."""
+        run, phases, stored = folder.path, described["phases"], described["method"]
+        if method is None and stored not in METHODS:
+            raise InputError(f"{run}: is a run of {stored!r}. Pass that class as method=.")
+        kind = find_method(method or stored)
+        if stored in METHODS and kind is not find_method(stored):
+            raise InputError(f"{run}: is a run of {stored!r}, so leave method= out.")
+        if not folder.checkpoint(phase).exists():
+            raise InputError(f"{run}: has no finished phase {phase}. Its order has {len(phases)}.")
+        saved = read_tensors(folder.checkpoint(phase), "checkpoint")["method"]
+        recipe, shape = kind.recipe_type(**described["recipe"]), tuple(described["input_shape"])
+        backbone = None
+        if "weights" in described:  # a frozen network's are not in the checkpoint
+            sides = recipe.image_size, recipe.crop_size
+            backbone = FrozenBackbone.named(recipe.network, *sides, recipe.precision)
+            if (model := backbone.model).fingerprint != described["weights"]:
+                raise InputError(f"{run}: {model.name} has other weights now. Run it again.")
+        sizes = [len(names) for names in phases]
+        with seeded(device, 0):  # building draws weights, which must not use the caller's numbers
+            self.method = build_method(kind, recipe, shape, sizes, phase, device, saved)
+        self._transform = Transform(self.method.recipe, device, flip=False)
+        classes = (name for names in phases[:phase] for name in names)
         super().__init__(classes, shape, device, backbone)
-        self.method, self._transform = method, Transform(method.recipe, device, flip=False)
 
     @torch.no_grad()
     def _best(self, inputs: NDArray[Any]) -> list[int]:
         prepared = self._transform.plain(torch.from_numpy(inputs).to(self._device))
         return best_guesses(self.method, prepared, len(self.classes))[:, 0].tolist()
-
-
-def load_model(
-    run: PathLike,
-    *,
-    phase: int | None = None,
-    method: str | type[Method] | None = None,
-    device: str = "auto",
-) -> Any:
-    """The model in a run's folder, after `phase` (by default, the last).
-
-    A run of your own method needs that class as `method`: a file never chooses code to import.
-    A closed-form run stores no weights, so it is fitted again from its data.
-    """
-    folder, target = RunFolder(Path(run)), choose_device(device)
-    described = folder.read_identity()
-    phases = len(described["phases"])
-    phase = phases if phase is None else phase
-    if described["method"] not in CLOSED_FORM:
-        return _load_trained(folder, described, phase, method, target)
-    if method is not None:
-        raise InputError(f"{run}: is a run of {described['method']!r}, so leave method= out.")
-    if not 1 <= phase <= phases:
-        raise InputError(f"{run}: has no phase {phase}. Its order has {phases}.")
-    return ClosedFormModel(folder.path, described, phase, target)
 
 
 class ClosedFormModel(LoadedModel):
@@ -164,31 +160,26 @@ class ClosedFormModel(LoadedModel):
         return list(self._scores(inputs).argmax(1))
 
 
-def _load_trained(
-    folder: RunFolder,
-    described: Mapping[str, Any],
-    phase: int,
-    method: str | type[Method] | None,
-    device: torch.device,
-) -> TrainedModel:
-    """`described` is the folder's run.json. Its recipe is followed as it stands there."""
-    run, phases, stored = folder.path, described["phases"], described["method"]
-    if method is None and stored not in METHODS:
-        raise InputError(f"{run}: is a run of {stored!r}. Pass that class as method=.")
-    kind = find_method(method or stored)
-    if stored in METHODS and kind is not find_method(stored):
-        raise InputError(f"{run}: is a run of {stored!r}, so leave method= out.")
-    if not folder.checkpoint(phase).exists():
-        raise InputError(f"{run}: has no finished phase {phase}. Its order has {len(phases)}.")
-    saved = read_tensors(folder.checkpoint(phase), "checkpoint")["method"]
-    recipe, shape = kind.recipe_type(**described["recipe"]), tuple(described["input_shape"])
-    backbone = None
-    if "weights" in described:  # a frozen network's are not in the checkpoint
-        sizes = recipe.image_size, recipe.crop_size
-        backbone = FrozenBackbone.named(recipe.network, *sizes, recipe.precision)
-        if backbone.model.fingerprint != described["weights"]:
-            raise InputError(f"{run}: {backbone.model.name} has other weights now. Run it again.")
-    with seeded(device, 0):  # building draws weights, which must not use up the caller's numbers
-        model = build_method(kind, recipe, shape, [len(p) for p in phases], phase, device, saved)
-    classes = (name for names in phases[:phase] for name in names)
-    return TrainedModel(model, classes, shape, device, backbone)
+def load_model(
+    run: PathLike,
+    *,
+    phase: int | None = None,
+    method: str | type[Method] | None = None,
+    device: str = "auto",
+) -> Any:
+    """The model in a run's folder, after `phase` (by default, the last).
+
+    A run of your own method needs that class as `method`: a file never chooses code to import.
+    A closed-form run stores no weights, so it is fitted again from its data.
+    """
+    folder, target = RunFolder(Path(run)), choose_device(device)
+    described = folder.read_identity()
+    phases = len(described["phases"])
+    phase = phases if phase is None else phase
+    if described["method"] not in CLOSED_FORM:
+        return TrainedModel(folder, described, phase, method, target)
+    if method is not None:
+        raise InputError(f"{run}: is a run of {described['method']!r}, so leave method= out.")
+    if not 1 <= phase <= phases:
+        raise InputError(f"{run}: has no phase {phase}. Its order has {phases}.")
+    return ClosedFormModel(folder.path, described, phase, target)

@@ -19,7 +19,7 @@ from torch import Tensor
 from ..cil.checkpoints import read_tensors
 from ..cil.method import Method
 from ..cil.phase import Phase
-from ..cil.registry import is_builtin, method_label, method_recipe
+from ..cil.registry import ancestor_names, is_builtin, method_label, method_recipe
 from ..cil.result import RunFolder, RunResult
 from ..cil.run import Run
 from ..datasets.dataset import Dataset, DatasetRef, SplitName
@@ -173,13 +173,9 @@ class Trained(Learner):
         return current_method(self.method)
 
     @property
-    def _ancestors(self) -> list[str]:
-        """The names of the method and of those that it derives from, oldest first."""
-        return [vars(base)["name"] for base in reversed(self._kind.__mro__) if "name" in vars(base)]
-
-    @property
     def _revisions(self) -> list[Revision]:
-        return revisions(self._ancestors if is_builtin(self._kind) else [*self._ancestors, USERS])
+        names = ancestor_names(self._kind)
+        return revisions(names if is_builtin(self._kind) else [*names, USERS])
 
     @cached_property
     def _values(self) -> Recipe:
@@ -198,7 +194,7 @@ class Trained(Learner):
     @cached_property
     def _chosen(self) -> tuple[str | None, set[str]]:
         """The built-in recipe's name, and the keys that the user sets."""
-        name, layers = own_values(self.recipe, self.settings, self._ancestors)
+        name, layers = own_values(self.recipe, self.settings, ancestor_names(self._kind))
         return name, {key for layer in layers for key in layer}
 
     @cached_property
@@ -210,10 +206,7 @@ class Trained(Learner):
 
     @cached_property
     def _as_released(self) -> legacy.Released | None:
-        in_memory = IN_MEMORY in self._code
-        return legacy.as_released(
-            self._kind, self.recipe, self.settings, self._ancestors, in_memory
-        )
+        return legacy.as_released(self._kind, self.recipe, self.settings, IN_MEMORY in self._code)
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,10 @@
 
 import gc
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from statistics import fmean
 from threading import get_ident
 from typing import Any
 
@@ -15,14 +14,13 @@ from numpy.typing import NDArray
 
 from ...cil.curriculum import Curriculum
 from ...cil.registry import CLOSED_FORM, closed_form_name
-from ...cil.result import Guesses, PhaseResult, RunResult
+from ...cil.result import Guesses, PhaseResult
 from ...datasets.dataset import Dataset, DatasetRef, SplitName
 from ...datasets.load import load_dataset
 from ...errors import InputError, some, suggest, unknown, validated
 from ...features.backbone import SETTINGS, FrozenBackbone, as_identity
 from ...files import PathLike
 from ...limits import check_memory, check_solved
-from ...measures import forgetting
 from ...orders.order import Order
 from ...progress import log
 from ...training.device import choose_device
@@ -67,45 +65,6 @@ class Fitted:
             scores: Scores = self.all_scores[np.ix_(np.flatnonzero(tested), np.array(seen))]
             return scores
         return self.classifier.scores(seen, new, self.queries[tested])
-
-
-def fitted(
-    kind: type[Classifier[Any]],
-    settings: Settings,
-    curriculum: Curriculum,
-    seed: int,
-    fingerprint: str,
-    embeddings: Callable[[], Dataset],
-) -> Fitted:
-    """The last few are remembered, so the runs of a study in one process share their scores."""
-    rows = [rows.numpy() for phase in curriculum.rows for rows in phase]
-    rows_of = dict(zip(curriculum.classes, rows, strict=True))
-    ids = {name: label for label, name in enumerate(curriculum.data.classes) if name in rows_of}
-    counts = tuple((name, len(rows_of[name])) for name in ids)
-    key = (kind, settings, seed, fingerprint, counts, get_ident())  # a classifier has running sums
-    if known := _recent.get(key):
-        return known
-    if settings.is_random:
-        gc.collect()  # the run before may have left gigabytes in reference cycles
-    data = embeddings()
-    tested = [np.flatnonzero(data.test.labels == label) for label in ids.values()]
-    classifier = kind(settings, data.train, [rows_of[name] for name in ids], seed)
-    source, queries = f"{kind.__name__.lower()} on {data.ref.name}", sum(map(len, tested))
-    check_solved(classifier.side, source)
-    check_memory(
-        8 * classifier.numbers_held + queries * (8 * len(ids) + 4 * classifier.width), source
-    )
-    fit = Fitted(
-        classes=tuple(ids),
-        classifier=classifier,
-        queries=data.test.read(np.concatenate(tested)),
-        labels=np.repeat(np.arange(len(ids)), [len(rows) for rows in tested]),
-    )
-    if not settings.is_random:  # the next run has another seed
-        for old in list(_recent)[: 1 - KEPT]:
-            _recent.pop(old, None)
-        _recent[key] = fit
-    return fit
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -182,19 +141,9 @@ class Frozen(Learner):
             tested = np.isin(fit.labels, arrived[: int(guessed.labels.max()) + 1])
             phase[tested] = arrived[guessed.best[:, 0]]
         Predictions(fit.classes, fit.labels, predicted).save(folder)
-        RunResult(
-            method=self.method,
-            seed=trial.seed,
-            split=trial.split,
-            dataset=curriculum.data.ref,
-            order_id=Order(curriculum.phases).id,
-            recipe=self._recipe,
-            phases=results,
-            final_accuracy=results[-1].accuracy,
-            average_accuracy=fmean(phase.accuracy for phase in results),
-            forgetting=forgetting([phase.phase_accuracies for phase in results]),
-            confusion=guesses[-1].confusion(curriculum.classes),
-            duplicates=curriculum.data.duplicates,
+        confusion = guesses[-1].confusion(curriculum.classes)
+        curriculum.result(
+            results, method=self.method, seed=trial.seed, recipe=self._recipe, confusion=confusion
         ).save(folder / "result.json")
 
     def data(self) -> Dataset:
@@ -205,18 +154,43 @@ class Frozen(Learner):
         return Curriculum(order, self._val if split == "val" else self._given, self.values.shots)
 
     def fit(self, trial: Trial, device: str) -> Fitted:
-        """The classifier for the trial's classes. Images that are not cached are embedded here."""
+        """The classifier for the trial's classes. Images that are not cached are embedded here.
+
+        The last few are remembered, so the runs of a study in one process share their scores.
+        """
         curriculum = self.curriculum(trial.order, trial.split)
-
-        def embeddings() -> Dataset:
-            if self.network is None:
-                return curriculum.data
+        data, seed = curriculum.data, 0 if self.deterministic else trial.seed
+        rows = [rows.numpy() for phase in curriculum.rows for rows in phase]
+        rows_of = dict(zip(curriculum.classes, rows, strict=True))
+        ids = {name: label for label, name in enumerate(data.classes) if name in rows_of}
+        counts = tuple((name, len(rows_of[name])) for name in ids)
+        # A classifier has running sums, so each thread needs its own.
+        key = (self.kind, self.values, seed, self._fingerprint(data), counts, get_ident())
+        if known := _recent.get(key):
+            return known
+        if not self.deterministic:
+            gc.collect()  # the run before may have left gigabytes in reference cycles
+        if self.network is not None:
             embedded = self.network.embedded(self._given, choose_device(device))
-            return load_dataset(embedded, split=trial.split)
-
-        seed = 0 if self.deterministic else trial.seed
-        data = self._fingerprint(curriculum.data)
-        return fitted(self.kind, self.values, curriculum, seed, data, embeddings)
+            data = load_dataset(embedded, split=trial.split)
+        tested = [np.flatnonzero(data.test.labels == label) for label in ids.values()]
+        classifier = self.kind(self.values, data.train, [rows_of[name] for name in ids], seed)
+        source, queries = f"{self.method} on {data.ref.name}", sum(map(len, tested))
+        check_solved(classifier.side, source)
+        check_memory(
+            8 * classifier.numbers_held + queries * (8 * len(ids) + 4 * classifier.width), source
+        )
+        fit = Fitted(
+            classes=tuple(ids),
+            classifier=classifier,
+            queries=data.test.read(np.concatenate(tested)),
+            labels=np.repeat(np.arange(len(ids)), [len(rows) for rows in tested]),
+        )
+        if self.deterministic:  # otherwise the next run has another seed
+            for old in list(_recent)[: 1 - KEPT]:
+                _recent.pop(old, None)
+            _recent[key] = fit
+        return fit
 
     @cached_property
     def network(self) -> FrozenBackbone | None:
