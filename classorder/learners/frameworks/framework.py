@@ -167,7 +167,8 @@ class Framework(Learner):
         outcome = read_reported(out / "result.json", order)
         if (file := out / "predicted.npz").exists():
             arrays = Npz(file)
-            Predictions(order.classes, arrays["labels"], arrays["predicted"]).save(folder)
+            labels, predicted = arrays["labels"], arrays["predicted"]
+            Predictions(order.classes, labels, predicted, seeded=True).save(folder)
             file.unlink()
         recording.end()
         seconds, copies = round(time.monotonic() - started, 3), self._split(trial.split).duplicates

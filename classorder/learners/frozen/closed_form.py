@@ -140,7 +140,7 @@ class Frozen(Learner):
         for phase, guessed in zip(predicted, guesses, strict=True):
             tested = np.isin(fit.labels, arrived[: int(guessed.labels.max()) + 1])
             phase[tested] = arrived[guessed.best[:, 0]]
-        Predictions(fit.classes, fit.labels, predicted).save(folder)
+        Predictions(fit.classes, fit.labels, predicted, seeded=not self.deterministic).save(folder)
         confusion = guesses[-1].confusion(curriculum.classes)
         curriculum.result(
             results, method=self.method, seed=trial.seed, recipe=self._recipe, confusion=confusion

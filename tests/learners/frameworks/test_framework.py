@@ -11,6 +11,7 @@ from classorder.learners.frameworks.checkout import LAUNCHERS
 from classorder.learners.frameworks.framework import Framework, visible_gpu
 from classorder.learners.frameworks.known import KNOWN, as_flags
 from classorder.learners.learner import Trial
+from classorder.learners.outcome import Predictions
 
 
 def write_images(file, side):
@@ -111,3 +112,18 @@ def test_launchers_need_neither_classorder_nor_a_new_python():
         for node in ast.walk(ast.parse(file.read_text(), feature_version=(3, 7))):
             if isinstance(node, ast.ImportFrom):
                 assert node.level <= 1 and "classorder" not in node.module
+
+
+def test_predictions_are_marked_as_those_of_one_seed(learner, tmp_path, monkeypatch):
+    """Otherwise a report takes one run's test images for all of its noise."""
+
+    def launch(self, out, env):
+        (out / "result.json").write_text('{"accuracy": [100, 100]}')
+        predicted = [[0, 1, 2, -1, -1, -1], range(6)]
+        np.savez(out / "predicted.npz", labels=range(6), predicted=predicted)
+
+    monkeypatch.setattr(Framework, "_launch", launch)
+    pycil, folder = learner(), tmp_path / "run"
+    folder.mkdir()
+    pycil.run(Trial(make_order("random", pycil.dataset, phases="3,3"), 0), folder, "cpu", None)
+    assert Predictions.find(folder).seeded

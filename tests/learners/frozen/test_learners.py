@@ -71,6 +71,16 @@ def test_left_out_scores_equal_refitting(method, shape, seen):
     np.testing.assert_allclose(found - (method == "ncm"), expected, rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("method", "settings", "seeded"),
+    [("ridge", {}, False), ("ridge", {"width": 30}, True), ("ranpac", {"width": 30}, True)],
+)
+def test_predictions_say_whether_another_seed_gives_others(tmp_path, method, settings, seeded):
+    """If so, a report must not take one run's test images for all of its noise."""
+    run_order(ORDER, dataset=blobs(6, COUNTS), method=method, settings=settings, out=tmp_path)
+    assert Predictions.find(tmp_path).seeded is seeded
+
+
 def test_fecams_folds_favour_no_class_when_all_are_alike():
     """With fewer samples than features, a class that loses some seems farther than the others."""
     data = dataset_of(lambda _, count, random: random.normal(size=(count, 200)), "abcdef", 40, 1)
