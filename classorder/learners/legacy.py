@@ -229,7 +229,9 @@ def _released_values(
     """The values that release 0.1 gave this recipe, or None if it had no such recipe."""
     try:
         with quietly():
-            recipe = load_recipe(source, settings, kind=kind, sections=sections, builtin=RELEASED)
+            recipe = load_recipe(
+                source, settings, kind=kind, sections=sections, builtin=RELEASED, spelt=str
+            )
     except InputError:
         return None
     table, given = ADDED | frozen_defaults(kind), recipe.model_fields_set | users_settings(kind)

@@ -118,7 +118,8 @@ def _shares(results: ResultSet, key: RunKey | None, runs: Runs) -> Shares | None
     """By class, for an order whose runs are one run or alike, and which left its predictions."""
     if key is None or (len(runs.order) > 1 and not are_identical(runs.values)):
         return None
-    if (predictions := Predictions.find(results.folders[key])) is None or predictions.seeded:
+    predictions = Predictions.find(results.folders[key])
+    if predictions is None or (predictions.seeded and len(runs.order) == 1):
         return None
     shares = image_shares(predictions, results.measure.name)
     total = sum(own.sum() for own in shares.values())

@@ -1,7 +1,7 @@
 """Recipes: the values that decide how a network is trained, read from TOML files."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args
@@ -156,10 +156,12 @@ def load_recipe(
     sections: Sequence[str] = (),
     known_sections: Iterable[str] | None = None,
     builtin: Path = BUILTIN,
+    spelt: Callable[[str], str] = str.lower,
 ) -> R:
     """The recipe's top-level values, then those of `sections` in turn, then `settings`.
 
-    `builtin` is the folder in which recipes are found by name.
+    `builtin` is the folder in which recipes are found by name. Release 0.1 had its own, and took
+    "None" for a value that replaces its counterpart, so it has its own `spelt` too.
     """
     source = source or DEFAULT
     values: dict[str, Any] = {}
@@ -168,8 +170,8 @@ def load_recipe(
         if known_sections is not None and (strays := tables - set(known_sections)):
             raise InputError(f"{path}: {unknown('table', min(strays), known_sections)}")
         for layer in _layers(content, sections):
-            values = _overlay(values, layer, kind, path)
-    values = _overlay(values, settings or {}, kind, "--set")
+            values = _overlay(values, layer, kind, path, spelt)
+    values = _overlay(values, settings or {}, kind, "--set", spelt)
     recipe = validated(f"Recipe {source}", kind, values)
     # Not an error, since a study's [set] reaches all its methods. A sweep would be flat, though.
     for need in recipe.needs():
@@ -202,9 +204,15 @@ def _layers(content: Mapping[str, Any], sections: Sequence[str]) -> list[dict[st
 
 
 def _overlay(
-    values: dict[str, Any], layer: Mapping[str, Any], kind: type[Recipe], source: object
+    values: dict[str, Any],
+    layer: Mapping[str, Any],
+    kind: type[Recipe],
+    source: object,
+    spelt: Callable[[str], str],
 ) -> dict[str, Any]:
-    given = [key for key, value in layer.items() if value not in (None, "none")]
+    given = [
+        key for key, value in layer.items() if value is not None and spelt(str(value)) != "none"
+    ]
     values = values | {_OUTDATES[key]: None for key in given if key in _OUTDATES}
     for key, value in layer.items():
         if key not in kind.model_fields:

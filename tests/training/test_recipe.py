@@ -58,6 +58,12 @@ def test_settings_as_people_type_them():
     assert resolved("spb", None, "weights=none").weights == "none"
 
 
+@pytest.mark.parametrize("none", ["none", "None", "NONE"])
+def test_unsetting_one_kind_of_memory_keeps_the_recipes_other(none):
+    assert resolved("replay", "tiny", f"memory_per_class={none}").memory == 50
+    assert resolved("lucir", "cifar100-lucir", f"memory={none}").memory_per_class == 20
+
+
 def test_epochs_reach_every_phase_unless_later_epochs_is_set_too():
     assert resolved("spb", "cub200", "epochs=2").schedule(2).epochs == 2
     assert resolved("spb", "cub200", "later_epochs=1", "epochs=2").schedule(2).epochs == 1
