@@ -49,6 +49,7 @@ def load(tmp_path, monkeypatch):
         ("o.npy#2", [OTHER, IDS]),
         ("o.txt#2", "5 4 3 2 1 0\n2 0 5 3 1 4"),
         ("o.txt", "2, 0, 5, 3,\n1, 4"),
+        ("o.txt", "My order\n2, 0, 5, 3,\n1, 4"),
         ("o.txt", "".join(f"{k}. {name}\n" for k, name in enumerate(NAMES, 1))),
         ("o.txt", "".join(f"{k}) {label}\n" for k, label in enumerate(IDS, 1))),
         ("o.csv", "".join(f"{k};{name}\n" for k, name in enumerate(NAMES))),

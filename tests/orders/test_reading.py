@@ -88,6 +88,8 @@ def test_bad_phase_options(options, message):
         "Class;Remarks\ncat;first\nant;\nbee b;1,5\n",
         "My order,,\nid,class_name,phase\n7,cat,1\n8,ant,1\n9,bee b,2\n",
         '```json\n// pasted\n["cat", "ant", "bee b"]\n```\n',
+        "# seed=1\nclass,phase\ncat,1\nant,1\nbee b,2\n",
+        "Class\n1. cat\n2. ant\n3. bee b\n",
         "2\n0\n1\n",
         "class_id\n2\n0\n1\n",
         "2,0,1",
@@ -110,6 +112,7 @@ def test_forms_of_one_order(load, text):
     [
         ("", {}, "is empty"),
         ("cta\nant\nbee b", {}, "unknown class 'cta'.*'cat'"),
+        ("zebra\nant,bee b\n", {}, "unknown class 'zebra'"),
         ("cat\nant\nCAT", {}, "repeats 'cat'"),
         ("2\n0\n2", {}, "repeats '2'"),
         ("1\n2\n3", {}, "3 is not a label id"),
@@ -157,6 +160,16 @@ def test_a_class_may_be_named_like_a_heading_or_hold_a_comma(load):
     names = ["class", "tench, Tinca tinca", "#1", "(other)"]
     assert load("\n".join(names), sorted(names)).classes == tuple(names)
     assert load("\n".join(names[::-1]), sorted(names)).classes == tuple(names[::-1])
+
+
+def test_classes_named_like_headings_are_not_dropped(load):
+    phases = (("label", "box"), ("cat", "ant"))
+    assert load("label,box\ncat,ant\n", ["ant", "box", "cat", "label"]).phases == phases
+    assert load('["label", "box", "cat", "ant"]', None).phases == phases
+
+
+def test_a_quoted_name_keeps_its_comma_in_a_list_on_one_line(load):
+    assert load('cat,"tench, Tinca",ant', None).classes == ("cat", "tench, Tinca", "ant")
 
 
 def test_id_is_blind_only_to_the_order_inside_a_phase():

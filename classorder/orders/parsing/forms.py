@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ...datasets.names import loose, unnumbered
-from ...errors import InputError, some, suggest
+from ...errors import InputError, some
 from ...files import PathLike, existing_file, read_text
 from ...progress import log
 from ...tables import TABLE_SUFFIXES, heading_key, parse_rows, table_text
@@ -24,6 +24,7 @@ from .lists import (
     are_orders,
     as_listing,
     parse_listing,
+    unquoted,
     whole_number,
 )
 
@@ -40,6 +41,9 @@ _PHASE = tuple(
     for ending in ("", "id", "index", "no", "number")
 )
 _POSITION = ("position", "order", "rank")
+# The heading of a list, which has only one column.
+_HEADING = re.compile(r"(?=..)(class|label|synset|category)?(es|s|names?|ids?|order|index)?|wnids?")
+_TOP = 6  # the lines among which a title or a header is looked for
 
 
 def split_pick(path: PathLike) -> tuple[Path, str | None, int | None]:
@@ -51,8 +55,8 @@ def split_pick(path: PathLike) -> tuple[Path, str | None, int | None]:
     return path.with_name(match[1]), match[2], None if match[3] is None else int(match[3])
 
 
-def read_listing(path: Path, key: str | None) -> Listing:
-    """What the file lists: under `key`, if that is given."""
+def read_listing(path: Path, key: str | None, known: Sequence[str]) -> Listing:
+    """What the file lists: under `key`, if that is given. The `known` classes may be none."""
     suffix = existing_file(path, MAX_BYTES).suffix.lower()
     try:
         with path.open("rb") as file:
@@ -67,9 +71,12 @@ def read_listing(path: Path, key: str | None) -> Listing:
     is_yaml = suffix in (".yaml", ".yml") and not text.startswith((EXPORT_NOTE[:20], "{", "["))
     if is_yaml and isinstance(content := _yaml(path), dict | list):
         return replace(as_listing(content, key, foreign=True), typed=False)
-    if key is None and _is_table(text):
+    listing, classes = parse_listing(text, key), set(map(loose, known))
+    if not listing.lines:
+        return listing
+    if any(_is_header(line, classes) for line in text.strip().split("\n", _TOP)[:-1]):
         return _read_table(path, text)
-    return parse_listing(text, key)
+    return _read_lines(listing, classes, path)
 
 
 def picked(items: list[Any], number: int | None, file: PathLike) -> list[Any]:
@@ -83,42 +90,37 @@ def picked(items: list[Any], number: int | None, file: PathLike) -> list[Any]:
     return list(orders[number - 1])
 
 
-def as_rows(listing: Listing, known: Sequence[str], path: Path) -> Listing:
-    """Text with several cells a line, and no header: numbered classes, or a list of rows.
+def _read_lines(listing: Listing, classes: set[str], path: Path) -> Listing:
+    """Text without a header: numbered classes, rows of classes, or one class a line.
 
     A line that is a class's name stays whole, whatever commas it holds.
     """
-    classes, suffix = set(map(loose, known)), path.suffix.lower()
-    separator = next((mark for mark in "\t;," if any(mark in line for line in listing.lines)), ",")
-    rows = [[line] if loose(line) in classes else _cells(line, separator) for line in listing.lines]
-    rows = [row for row in rows if row]
-    top = next((i for i, row in enumerate(rows[:5]) if len(row) > 1), 0)
-    titles = [row[0] for row in rows[:top]]
-    # A misspelt first class must never pass for a title.
-    if not known or any(whole_number(t) is not None or suggest(t, known) for t in titles):
-        top = 0
-    rows = rows[top:]
-    cells = [cell for row in rows for cell in row]
-    if len(rows) < 2:
-        return listing
+    lines = listing.lines
+    separator = next((mark for mark in "\t;," if any(mark in line for line in lines)), ",")
+    rows = [[line] if loose(line) in classes else _cells(line, separator) for line in lines]
+    if len(rows) == 1:  # a list on one line
+        lines, rows = rows[0], [[cell] for cell in rows[0]]
+    if top := _title_length(rows, classes):
+        log.warning(f"{path}: skipped the heading {some(map(unquoted, lines[:top]))}.")
+        lines, rows = lines[top:], rows[top:]
 
-    numeric = all(whole_number(cell) is not None for cell in cells)
+    cells = [cell for row in rows for cell in row]
     wide = [loose(cell) for row in rows if len(row) > 1 for cell in row]
-    if numeric:  # a list that is wrapped has a comma at the end of each line
-        is_rows = suffix in TABLE_SUFFIXES or any(line[-1] != "," for line in listing.lines[:-1])
-    elif known:
+    is_sheet = path.suffix.lower() in TABLE_SUFFIXES
+    if numeric := all(whole_number(cell) is not None for cell in cells):
+        # A list that is wrapped has a comma at the end of each line.
+        is_rows = is_sheet or any(line[-1] != "," for line in lines[:-1])
+    elif classes:
         is_rows = not classes.isdisjoint(wide)
     else:
-        is_rows = suffix in TABLE_SUFFIXES or (separator != "," and len(wide) == len(cells))
-    read = _beside_a_count(rows, numeric=numeric) if len(wide) == len(cells) else None
-    if read is None and wide and is_rows:
-        read = Listing(rows)
-    if read is not None:
-        if top:
-            log.warning(f"{path}: skipped the heading {some(titles)}.")
+        is_rows = is_sheet or (separator != "," and len(wide) == len(cells))
+    if len(wide) == len(cells) and (read := _beside_a_count(rows, numeric=numeric)):
         return replace(listing, items=read.items, phases=read.phases or listing.phases)
-    names = None if loose(listing.items[0]) in classes else unnumbered(listing.items)
-    return replace(listing, items=names or listing.items)
+    if wide and is_rows:
+        return replace(listing, items=rows if len(rows) > 1 else cells)
+    names = cells if numeric else list(map(unquoted, lines))
+    bare = None if loose(names[0]) in classes else unnumbered(names)
+    return replace(listing, items=bare or names)
 
 
 def _array(path: Path) -> Any:
@@ -151,18 +153,31 @@ def _pickled(path: Path, loading: str) -> InputError:
     )
 
 
-def _is_table(text: str) -> bool:
-    """Whether a line near the top has several headings, one of them for classes."""
-    if re.search(r"^\s*[\[{]|(?<!^sep)=", text[:1000], re.MULTILINE):
+def _is_header(line: str, classes: set[str]) -> bool:
+    """Whether the line has several headings, one of them for classes, and is no row of classes."""
+    cells = [cell for cell in re.split(r"[,;\t|]", line) if heading_key(cell)]
+    if len(cells) < 2 or "=" in line or classes.issuperset(loose(unquoted(c)) for c in cells):
         return False
-    for line in text.strip().split("\n", 6)[:-1]:
-        cells = [heading for cell in re.split(r"[,;\t|]", line) if (heading := heading_key(cell))]
-        if len(cells) > 1 and set(cells) & set(_CLASS):
-            return True
-    return False
+    return any(heading_key(cell) in _CLASS for cell in cells)
 
 
-def _read_table(path: PathLike, text: str) -> Listing:
+def _title_length(rows: list[list[str]], classes: set[str]) -> int:
+    """How many lines are a title: those that every class follows, or those down to a heading.
+
+    So a misspelt first class never passes for one.
+    """
+    names = [{loose(unquoted(cell)) for cell in row} for row in rows]
+    ids = [set(map(whole_number, row)) - {None} for row in rows]
+    most = min(_TOP if classes else 1, len(rows) - 1)
+    above = next((i for i in range(most) if ids[i] or names[i] & classes), most)
+    all_named = classes <= set().union(*names[above:])
+    if classes and (all_named or set(range(len(classes))) <= set().union(*ids[above:])):
+        return above
+    headings = (i + 1 for i in range(above) if _HEADING.fullmatch(heading_key(",".join(names[i]))))
+    return max(headings, default=0)
+
+
+def _read_table(path: Path, text: str) -> Listing:
     """The classes from top to bottom, in phases if a column gives them."""
     rows = parse_rows(text, path)
     top = next((i for i, row in enumerate(rows) if set(map(heading_key, row)) & set(_CLASS)), 0)
@@ -220,13 +235,13 @@ def _beside_a_count(rows: list[list[str]], *, numeric: bool) -> Listing | None:
 
 def _cells(line: str, separator: str) -> list[str]:
     words = re.findall(r"[^\s,;\"']+", line)
-    if all(whole_number(word) is not None for word in words):
+    if words and all(whole_number(word) is not None for word in words):
         return words
     try:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     except csv.Error:  # longer than any cell
         cells = [line]
-    return [cell.strip() for cell in cells if cell.strip()]
+    return [cell.strip() for cell in cells if cell.strip()] or [line]
 
 
 def _steps(column: Sequence[int | None]) -> set[int]:

@@ -12,9 +12,6 @@ from typing import Any
 from ...errors import InputError, some, suggest
 from ...progress import log
 
-HEADINGS = re.compile(
-    r"(class|label|synset|category)?[ _-]?(es|s|names?|ids?|order|index)?|wnids?", re.IGNORECASE
-)
 # The first line of an export, which lets it be read back with its phases.
 EXPORT_NOTE = "# classorder export: --entries {entries} --phases {phases}"
 _MAMMOTH = "custom_class_order"
@@ -70,7 +67,7 @@ def parse_listing(text: str, key: str | None = None) -> Listing:
     if key is not None:
         raise InputError(f"has no keys, so #{key} picks nothing. Leave it out.")
     lines = [line for line in lines if line.strip(_SEPARATORS + '"')]
-    return Listing(_from_lines(lines), {}, entries, phases, typed=False, lines=lines)
+    return Listing(list(map(unquoted, lines)), {}, entries, phases, typed=False, lines=lines)
 
 
 def as_listing(content: Any, key: str | None, *, foreign: bool = False) -> Listing:
@@ -219,17 +216,7 @@ def _list(source: str) -> list[Any]:
     return _bounded(content if isinstance(content, list | tuple) else [content])
 
 
-def _from_lines(lines: list[str]) -> list[str]:
-    cells = [_unquoted(line) for line in lines]
-    words = " ".join(cells).replace(",", " ").replace(";", " ").split()
-    if all(whole_number(word) is not None for word in words):
-        return words
-    if len(lines) == 1:
-        return [_unquoted(cell) for cell in re.split(r"[,;\t]", lines[0]) if cell.strip()]
-    return cells
-
-
-def _unquoted(cell: str) -> str:
+def unquoted(cell: str) -> str:
     """A cell without the empty columns and quotes that a spreadsheet puts round it."""
     cell = re.sub(r'[,;\t]""(?=[,;\t]|$)', "", cell).strip(_SEPARATORS)
     if len(cell) > 1 and cell[0] == cell[-1] and cell[0] in "\"'":

@@ -16,8 +16,8 @@ from ...files import PathLike, check_header
 from ...logs.search import is_log
 from ...progress import log
 from ..phases import PhaseOptions, cut, describe_sizes
-from .forms import as_rows, picked, read_listing, split_pick
-from .lists import HEADINGS, UNSURE, Listing, whole_number
+from .forms import picked, read_listing, split_pick
+from .lists import UNSURE, Listing, whole_number
 from .logs import logged_listing
 
 ENTRIES = ("names", "ids", "positions")
@@ -50,17 +50,16 @@ def parse_order(
     if entries is not None and entries not in ENTRIES:
         raise unknown("--entries", entries, ENTRIES)
     file, key, number = split_pick(path)
+    manifest = load_manifest(dataset, root) if dataset else None
     if is_log(file):
         listing, number = logged_listing(file, number), None
     else:
-        listing = read_listing(file, key)
+        listing = read_listing(file, key, manifest.classes if manifest else matrix_classes)
     check_header(path, listing.keys, "order")
     keys = _stored_keys(path, listing)
     source = dataset or keys.dataset or matrix_dataset
     if source is None and root is not None:
         raise InputError("names no data set for --root to belong to. Give --dataset too.")
-    manifest = load_manifest(dataset, root) if dataset else None
-    listing = as_rows(listing, manifest.classes if manifest else matrix_classes, file)
     items, sizes = _flattened(picked(listing.items, number, f"{file}#{key}" if key else file))
     if sizes and listing.lines:  # rows of text may also be one list, broken into lines
         if listing.phases or entries == "positions":
@@ -78,10 +77,7 @@ def parse_order(
         manifest = load_manifest(source, root)
     known = manifest.classes if manifest else tuple(matrix_classes)
 
-    words = [str(item) for item in items]
-    if sizes is None:
-        words = _without_heading(path, words, known)
-    names = _class_names(words, entries, known, has_ids=manifest is not None)
+    names = _class_names(list(map(str, items)), entries, known, has_ids=manifest is not None)
     if known:
         names = match_names(names, known, str(path))
     elif listing.lines:
@@ -169,20 +165,6 @@ def _mixture(name: object, number: object) -> InputError:
         f"mixes names ({name!r}) and label ids ({number}). Use one kind throughout, and start a "
         "title or comment with '# '."
     )
-
-
-def _without_heading(path: PathLike, words: list[str], known: Sequence[str]) -> list[str]:
-    """Drop a column heading and a title. A misspelt first class must never pass for one."""
-    classes = {name.casefold() for name in known}
-    for skipped, word in enumerate(words[:4], 1):
-        if word.casefold() in classes or whole_number(word) is not None:
-            break
-        heading = word and HEADINGS.fullmatch(word) and len(word) > 1 and skipped < len(words)
-        all_follow = known and len(words) - skipped == len(known)
-        if (heading and (known or skipped == 1)) or all_follow:
-            log.warning(f"{path}: skipped the heading {some(words[:skipped])}.")
-            return words[skipped:]
-    return words
 
 
 def _class_names(
