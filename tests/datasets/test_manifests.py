@@ -131,6 +131,12 @@ def test_class_lists_as_people_save_them(tmp_path, name, text):
     assert load_manifest(tmp_path / name).classes == ("sea lion", "cat", "dog, small")
 
 
+def test_lines_above_a_heading_are_named_when_skipped(tmp_path, caplog):
+    (tmp_path / "a.txt").write_text("box\nlabel\ncat\ndog\n")
+    assert load_manifest(tmp_path / "a.txt").classes == ("cat", "dog")
+    assert "'box', 'label'" in caplog.text
+
+
 def test_a_list_of_synset_ids_gets_imagenets_hypernyms(tmp_path):
     (tmp_path / "a.txt").write_text("n01443537 goldfish, Carassius auratus\nN01440764\n")
     manifest = load_manifest(tmp_path / "a.txt")

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from ...errors import InputError, invalid, some
 from ...files import check_header, existing_file, read_json
 from ...limits import MAX_TEXT_BYTES
-from ...progress import log, warn_once
+from ...progress import warn_once
 from ...tables import TABLE_SUFFIXES, TableRow, heading_key, parse_rows, table_text
 from ..dataset import DatasetRef
 from ..manifest import Choices, Columns, Manifest, builtin_manifest, parse_manifest
@@ -270,7 +270,8 @@ def _without_title(path: Path, lines: Sequence[tuple[int, str]]) -> Sequence[tup
     texts = [text for _, text in lines]
     for place, text in enumerate(texts[:5]):
         if heading_key(text) in CLASS_HEADINGS or text.endswith(":"):
-            log.info("%s: reading the classes below %r.", path, text)
+            if place:  # they may be classes, and the last of them named 'label'
+                warn_once(f"{path}: skipped {some(texts[: place + 1])} as a title and a heading.")
             return lines[place + 1 :]
     gaps = [place for place in range(1, len(lines)) if lines[place][0] > lines[place - 1][0] + 1]
     if len(gaps) == 1 and gaps[0] <= 2 < len(lines) - gaps[0]:
