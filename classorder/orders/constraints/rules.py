@@ -5,9 +5,11 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from numbers import Integral
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ...arguments import checked
 from ...datasets.names import match_names
@@ -30,13 +32,14 @@ class Rule:
     first: int = 0
     last: int = 0
 
-    def holds(self, phases: Sequence[int]) -> bool:
-        """Whether the rule holds if its classes are in these phases."""
+    def holds(self, phases: NDArray[Any]) -> NDArray[np.bool_]:
+        """Whether the rule holds, for each line of its classes' phases."""
         if self.kind == "pins":
-            return self.first <= phases[0] <= self.last
-        if self.kind == "before":
-            return all(earlier < later for earlier, later in pairwise(phases))
-        return len(set(phases)) == (1 if self.kind == "together" else len(phases))
+            fine = (self.first <= phases) & (phases <= self.last)
+        else:
+            steps = np.diff(np.sort(phases) if self.kind == "apart" else phases)
+            fine = steps == 0 if self.kind == "together" else steps > 0
+        return np.asarray(fine.all(axis=-1))
 
     @property
     def fixes_phase(self) -> bool:
@@ -120,7 +123,7 @@ class Constraints:
         broken = []
         for rule in rules_among(self, phase_of):
             phases = [phase_of[name] for name in rule.classes]
-            if not rule.holds(phases):
+            if not rule.holds(np.array(phases)):
                 where = "phase" if len(phases) == 1 else "phases"
                 broken.append(f"{rule}: in {where} {', '.join(map(str, phases))}")
         return broken

@@ -87,7 +87,7 @@ class OrderSpace:
         phases = np.tile(self._start.astype(np.int16), (orders, 1))
         phases[:, ~self.fixed] = arranged
         for rule in self.rules:
-            phases = phases[_holds(rule, phases[:, [self._row_of[c] for c in rule.classes]])]
+            phases = phases[rule.holds(phases[:, [self._row_of[c] for c in rule.classes]] + 1)]
         return phases
 
     def names(self, phase: Ints) -> list[list[str]]:
@@ -269,13 +269,3 @@ class _Blocks:
         places = np.repeat(np.tile(numbers, len(counts)), np.rint(result.x).astype(int))
         found[np.argsort(kind, kind="stable")] = places
         return found
-
-
-def _holds(rule: Rule, phases: NDArray[np.int16]) -> NDArray[np.bool_]:
-    """`Rule.holds` for many orders at once: one a line, with phases from 0."""
-    if rule.kind == "pins":
-        fine = (rule.first <= phases + 1) & (phases < rule.last)
-    else:
-        steps = np.diff(np.sort(phases) if rule.kind == "apart" else phases)
-        fine = steps == 0 if rule.kind == "together" else steps > 0
-    return np.asarray(fine.all(axis=1))
