@@ -56,8 +56,14 @@ def load_dataset(
     check_image_size(image_size)
     if split not in get_args(SplitName):
         raise unknown("split", split, get_args(SplitName))
-    data = _load(dataset, root, image_size, keep_aspect, stored_as, download, skip_unreadable)
-    return val_form(data) if split == "val" else data
+    if not isinstance(dataset, Dataset):
+        ref = resolve(dataset, root)
+        dataset = _load(ref, image_size, keep_aspect, stored_as, download, skip_unreadable)
+    elif root is not None or download:
+        raise InputError("The data set is loaded already, so root and download do not apply.")
+    elif not dataset.is_embeddings and image_size not in (None, dataset.train.inputs.shape[1]):
+        log.warning("The data set is loaded already, so it is not resized to %d.", image_size)
+    return val_form(dataset) if split == "val" else dataset
 
 
 def val_form(data: Dataset) -> Dataset:
@@ -136,21 +142,13 @@ class _Rows:
 
 
 def _load(
-    dataset: PathLike | DatasetRef | Dataset,
-    root: PathLike | None,
+    ref: DatasetRef,
     image_size: int | None,
     keep_aspect: bool,
     stored_as: tuple[int, str] | None,
     download: bool,
     skip_unreadable: bool,
 ) -> Dataset:
-    if isinstance(dataset, Dataset):
-        if root is not None or download:
-            raise InputError("The data set is loaded already, so root and download do not apply.")
-        if not dataset.is_embeddings and image_size not in (None, dataset.train.inputs.shape[1]):
-            log.warning("The data set is loaded already, so it is not resized to %d.", image_size)
-        return dataset
-    ref = resolve(dataset, root)
     if is_builtin(ref):
         manifest = load_manifest(ref)
         if ref.root is None and manifest.reader != "digits":

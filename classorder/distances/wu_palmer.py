@@ -5,7 +5,7 @@ import warnings
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from functools import cache
-from graphlib import CycleError, TopologicalSorter
+from graphlib import TopologicalSorter
 from itertools import groupby
 from typing import Any
 
@@ -114,15 +114,10 @@ def hierarchy(manifest: Manifest) -> Hierarchy:
 def _depths(parents: Parents) -> tuple[defaultdict[str, int], defaultdict[str, int]]:
     """The number of nodes on the shortest and on the longest path from a root to each node."""
     shortest, longest = defaultdict[str, int](lambda: 1), defaultdict[str, int](lambda: 1)
-    try:
-        for node in TopologicalSorter(parents).static_order():
-            if above := parents.get(node):
-                shortest[node] = 1 + min(shortest[parent] for parent in above)
-                longest[node] = 1 + max(longest[parent] for parent in above)
-    except CycleError as error:
-        raise InputError(
-            f"The hierarchy has a cycle through {some(error.args[1][1:])}. Remove one of its edges."
-        ) from error
+    for node in TopologicalSorter(parents).static_order():  # a Manifest has no cycles
+        if above := parents.get(node):
+            shortest[node] = 1 + min(shortest[parent] for parent in above)
+            longest[node] = 1 + max(longest[parent] for parent in above)
     return shortest, longest
 
 
