@@ -68,11 +68,10 @@ def require_names(lines: Iterable[str], source: object) -> None:
         )
 
 
-def rows_of(names: Sequence[str], classes: Sequence[str], holder: str) -> list[int]:
-    row_of = {name: row for row, name in enumerate(classes)}
-    if missing := [name for name in names if name not in row_of]:
-        raise InputError(f"{holder} has no class {some(missing)}.{suggest(missing[0], classes)}")
-    return [row_of[name] for name in names]
+def rows_of(names: Iterable[str], known: Sequence[str], source: object) -> list[int]:
+    """Each name's position in `known`, matched as `match_names` does."""
+    row_of = {name: row for row, name in enumerate(known)}
+    return [row_of[name] for name in match_names(names, known, source)]
 
 
 def clean(name: str) -> str:

@@ -67,15 +67,16 @@ class DistanceMatrix:
     @checked
     def subset(self, names: Iterable[str]) -> Self:
         """The matrix of these classes, in this order."""
-        names = list(map(str, names))
-        rows = rows_of(names, self.classes, "The distance matrix")
+        rows = rows_of(map(str, names), self.classes, "The distance matrix")
+        names = [self.classes[row] for row in rows]
         return type(self)(names, self.distances[np.ix_(rows, rows)], **self._origin())
 
     @checked
     def nearest(self, name: str, count: int = 3) -> list[tuple[str, float]]:
         """The other classes closest to this one, with their distances, closest first."""
-        row = self.distances[rows_of([name], self.classes, "The distance matrix")[0]]
-        others = [i for i in np.argsort(row, kind="stable") if self.classes[i] != name]
+        (own,) = rows_of([name], self.classes, "The distance matrix")
+        row = self.distances[own]
+        others = [i for i in np.argsort(row, kind="stable") if i != own]
         return [(self.classes[i], float(row[i])) for i in others[:count]]
 
     @checked

@@ -78,10 +78,10 @@ class ClassStatistics:
     @checked
     def subset(self, names: Iterable[str]) -> Self:
         """The statistics of these classes, in this order."""
-        names = tuple(map(str, names))
+        rows = rows_of(map(str, names), self.classes, "The statistics file")
+        names = tuple(self.classes[row] for row in rows)
         if names == self.classes:
             return self
-        rows = rows_of(names, self.classes, "The statistics file")
         arrays = {key: array[rows] for key, array in self._arrays().items()}
         if "confusion" in arrays:
             arrays["confusion"] = arrays["confusion"][:, rows]

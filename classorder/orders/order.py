@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from ..arguments import checked
 from ..datasets.catalog import load_manifest
 from ..datasets.dataset import DatasetRef
-from ..datasets.names import match_names
+from ..datasets.names import match_names, rows_of
 from ..errors import InputError, some, validated
 from ..files import PathLike, header, write_json
 from .parsing.reading import parse_order
@@ -88,9 +88,7 @@ class Order:
         if dataset is None:
             raise InputError("The order names no data set, so it has no label ids. Give --dataset.")
         manifest = load_manifest(dataset, root)
-        id_of = {name: label for label, name in enumerate(manifest.classes)}
-        source = f"The order, on {manifest.name}"
-        return [id_of[name] for name in match_names(self.classes, manifest.classes, source)]
+        return rows_of(self.classes, manifest.classes, f"The order, on {manifest.name}")
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `save` writes."""

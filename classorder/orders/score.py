@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..datasets.names import match_names
+from ..datasets.names import rows_of
 from ..distances.matrix import DistanceMatrix
 from ..errors import InputError
 from .constraints.rules import ConstraintsLike
@@ -97,11 +97,10 @@ def rank_among_random(
 
 
 def _rows(order: Order, distances: DistanceMatrix) -> Ints:
-    names = match_names(order.classes, distances.classes, "The order, on the distance matrix")
-    if len(set(names)) < len(names):
+    rows = rows_of(order.classes, distances.classes, "The order, on the distance matrix")
+    if len(set(rows)) < len(rows):
         raise InputError("The order spells one class of the matrix in two ways. List it once.")
-    row_of = {name: row for row, name in enumerate(distances.classes)}
-    return np.array([row_of[name] for name in names], dtype=np.int64)
+    return np.array(rows, dtype=np.int64)
 
 
 def _split(rows: Ints, order: Order) -> list[Ints]:

@@ -69,7 +69,7 @@ def test_subset_and_nearest_go_by_name():
     chosen = matrix.subset(["café", "cat"])
     assert (chosen.distances[0, 1], chosen.metric) == (2000.25, "wd")
     assert matrix.nearest("café") == [("dog", 3), ("cat", 2000.25)]
-    with pytest.raises(InputError, match=r"no class 'dgo'.*Did you mean 'dog'"):
+    with pytest.raises(InputError, match=r"unknown class 'dgo'.*Did you mean 'dog'"):
         matrix.subset(["cat", "dgo"])
 
 

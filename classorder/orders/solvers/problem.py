@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...datasets.names import match_names
+from ...datasets.names import rows_of
 from ...distances.matrix import DistanceMatrix
 from ..constraints.moves import compiled
 from ..constraints.space import OrderSpace
@@ -100,8 +100,7 @@ def rows_by_name(distances: DistanceMatrix, names: Iterable[str]) -> tuple[list[
     classes = sorted(names)
     if tuple(classes) == distances.classes:
         return classes, distances.distances
-    row_of = {name: row for row, name in enumerate(distances.classes)}
-    rows = [row_of[name] for name in match_names(classes, row_of, "The distance matrix")]
+    rows = rows_of(classes, distances.classes, "The distance matrix")
     matrix = distances.distances[np.ix_(rows, rows)]
     matrix.flags.writeable = False  # like the original, or numba would compile everything twice
     return classes, matrix
