@@ -68,11 +68,13 @@ class Search:
         target = Target.fit(layout, runs, self.measure, self.distances)
         tried = np.array([layout.phase_of(run.outcome.phases) for run in runs])
         avoid = {phase.tobytes() for phase in tried} if untried else set()
-        scores = target.scores(tried)
-        worst = climb(target, self.space, -1, tried[scores.argmin()], avoid, random)
-        best = climb(
-            target, self.space, 1, tried[scores.argmax()], {*avoid, worst.tobytes()}, random
-        )
+        # The user's own runs may break the rules, and a climb obeys them only if its start does.
+        allowed = [not self.space.constraints.broken_by(self._order(phase)) for phase in tried]
+        starts = tried[allowed] if any(allowed) else self.space.shuffles(1, random)
+        scores = target.scores(starts)
+        lowest, highest = starts[scores.argmin()], starts[scores.argmax()]
+        worst = climb(target, self.space, -1, lowest, avoid, random)
+        best = climb(target, self.space, 1, highest, {*avoid, worst.tobytes()}, random)
         return target, worst, best
 
     def _shuffles(self, random: np.random.Generator) -> Ints:

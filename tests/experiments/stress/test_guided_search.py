@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from classorder import InputError, Order, make_order, run_study, stress_test
+from classorder import Constraints, InputError, Order, make_order, run_study, stress_test
+from classorder.experiments.task import StoredTask
 
 pytestmark = pytest.mark.usefixtures("workspace", "no_figures", "rough_insight")
 
@@ -86,3 +87,15 @@ def test_a_search_that_began_with_shuffles_goes_on_with_them():
     before = Path("calls.txt").read_text()
     assert first["runs"]["search"] == 8 and not set(ids("hard-first")) & set(calls("val"))
     assert stress() == first and Path("calls.txt").read_text() == before
+
+
+@pytest.mark.parametrize("guide", [None, "none"])
+def test_the_users_runs_lead_to_no_order_that_breaks_the_constraints(guide):
+    """The rules leave too many orders to list, so the search climbs from a run."""
+    Path("worst.txt").write_text("\n".join(EASE))
+    run_study(dataset="digits", method=by_ease, per_phase=2, orders=["standard", "worst.txt"])
+    rules = Constraints(pins={"0": 5})
+    found = stress(from_="study", constraints=rules, guide=guide, runs=1)
+    assert not any(rules.broken_by(Order.load(found[end]["order"])) for end in ("worst", "best"))
+    trained = [Order(task.phases) for task in StoredTask.read(Path("stress"))]
+    assert not any(map(rules.broken_by, trained))
