@@ -1,6 +1,6 @@
 """One learner's stress test: search, confirm on fresh seeds, and judge."""
 
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from ...errors import InputError
@@ -52,10 +52,14 @@ class Procedure:
         *,
         given: Mapping[str, Order] | None = None,
         formula: ExactSearch | None = None,
+        used_seeds: Iterable[int] = (),
     ) -> None:
-        """`formula` gives the value of any order on the test split, where no seed matters."""
+        """`formula` gives the value of any order on the test split, where no seed matters.
+
+        `used_seeds` are those of the user's runs. Having informed the search, they cannot confirm.
+        """
         self.question, self.find, self.budget, self.record = question, find, budget, record
-        self.subject, self.given, self.seeds = subject, given or {}, Seeds(budget.seed)
+        self.subject, self.given, self.seeds = subject, given or {}, Seeds(budget.seed, used_seeds)
         self.searcher = Searcher(question, find, self.seeds, record, surrogate)
         self.formula = formula
         self.runs = surrogate.default_runs if budget.runs is None else budget.runs

@@ -82,7 +82,7 @@ class StressPlan(Plan):
             self._check(spec)
         if study.guide or budget.runs == 0:
             self._guide()  # refuses a wrong one before anything is written
-        self._earlier = self._users_runs()
+        self._earlier, self._used_seeds = self._users_runs()
 
     def streams(self) -> list[Batches]:
         if is_cut_off(self.folder / STRESS_RECORD):
@@ -190,10 +190,11 @@ class StressPlan(Plan):
             surrogate,
             given=self.given,
             formula=formula,
+            used_seeds=self._used_seeds,
         )
 
-    def _users_runs(self) -> dict[str, list[Observed]]:
-        """Of --from, by learner. They only inform the search."""
+    def _users_runs(self) -> tuple[dict[str, list[Observed]], set[int]]:
+        """Of --from, by learner; and their seeds. They only inform the search."""
         paths = [Path(path) for path in listed(self.request.from_) or self.study.from_]
         if inside := [path for path in paths if path.resolve().is_relative_to(self.folder)]:
             raise InputError(f"--from {inside[0]}: is inside --out. Give another --out.")
@@ -209,7 +210,8 @@ class StressPlan(Plan):
                 f"--from {paths[0]}: has no run of {some(found)} on a known order of these classes "
                 f"and phases. It has {there}. Give the learner that label, or leave --from out."
             )
-        return found
+        seeds = (seed for results in sources for _, _, seed in results.outcomes)
+        return found, {int(seed) for seed in seeds if seed.isdecimal()}
 
     def _guide(self) -> GuideSurrogate | None:
         matrices, like = self.matrices, self.question.shuffle(0)

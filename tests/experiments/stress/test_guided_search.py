@@ -99,3 +99,12 @@ def test_the_users_runs_lead_to_no_order_that_breaks_the_constraints(guide):
     assert not any(rules.broken_by(Order.load(found[end]["order"])) for end in ("worst", "best"))
     trained = [Order(task.phases) for task in StoredTask.read(Path("stress"))]
     assert not any(map(rules.broken_by, trained))
+
+
+def test_no_run_that_informed_the_search_confirms_it():
+    def seeds(folder):
+        return {run["seed"] for run in json.loads(Path(folder, "study.json").read_text())["runs"]}
+
+    stress(runs=0, out="first")
+    stress(runs=1, from_="first")
+    assert len(seeds("stress")) == 6 and not seeds("stress") & seeds("first")
