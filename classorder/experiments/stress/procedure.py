@@ -10,7 +10,7 @@ from ...learners.reads import Reads
 from ...orders.order import Order
 from ...progress import log
 from ...surrogate.exact_search import ExactSearch
-from ...surrogate.interface import Surrogate
+from ...surrogate.interface import ExactSurrogate, Surrogate
 from ...surrogate.question import Question
 from .finding import Finding, Group
 from .rounds import Comparison, FindRun, LearnerUnderTest, Searcher, Seeds, tasks_of
@@ -81,7 +81,8 @@ class Procedure:
             *(self._repeated("given", label, order) for label, order in self.given.items()),
         ]
         runs = [run for group in self._groups for run in group.runs]
-        _refuse_mixed_revisions(runs, computes=not self._searched.runs)
+        is_exact = isinstance(self.searcher.surrogate, ExactSurrogate)
+        _refuse_mixed_revisions(runs, computes=is_exact or self.formula is not None)
         yield runs
 
     def finding(self) -> Finding:

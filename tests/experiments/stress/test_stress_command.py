@@ -234,6 +234,14 @@ def test_a_trained_method_gives_the_same_here_and_on_dask(write_study, quick, mo
     assert "outdated" not in page()
 
 
+def test_outdated_runs_of_a_guides_orders_are_kept(write_study, quick, monkeypatch):
+    study = write_study(orders=None, per_phase=2)
+    found = stress_test(study, runs=0, confirm=2)
+    monkeypatch.setattr(revisions, "REVISIONS", [*revisions.REVISIONS, CORRECTION])
+    assert stress_test(study, runs=0, confirm=2) == found
+    assert all(run["outdated"] for run in record()["runs"])
+
+
 def test_flags_amend_a_study(write_study, quick):
     methods = '[{ method = "wa", set = { epochs = 9, memory_per_class = 1 } }, "ncm"]'
     study = write_study(
