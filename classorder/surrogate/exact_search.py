@@ -194,14 +194,13 @@ class ExactSearch:
                 orders = listed
             found = losses(rivals, self._loss, orders)
         worst, best = int(found.argmax()), int(found.argmin())
-        values, is_proved = self._values(found), is_flat or (listed is not None and self._is_exact)
+        values = self._values(found)
         return Extremes(
             worst=self.question.order(space.names(orders[worst])),
             best=self.question.order(space.names(orders[best])),
             worst_predicted=float(values[worst]),
             best_predicted=float(values[best]),
-            worst_optimal=is_proved,
-            best_optimal=is_proved,
+            optimal=is_flat or (listed is not None and self._is_exact),
             identical=is_flat or self._is_flat_on_test(),
         )
 

@@ -58,6 +58,5 @@ class Extremes:
     best: Order
     worst_predicted: float | None = None
     best_predicted: float | None = None
-    worst_optimal: bool = False  # proved on the search's split
-    best_optimal: bool = False
+    optimal: bool = False  # both are proved, on the search's split
     identical: bool = False  # proved: every order has the same value

@@ -70,7 +70,7 @@ def test_small_cases_equal_brute_force(method, sizes):
         )
         assert table[phases_of(found.worst, data)][measure] == pytest.approx(values[0])
         assert table[phases_of(found.best, data)][measure] == pytest.approx(values[-1])
-        assert found.worst_optimal and found.best_optimal and not found.identical
+        assert found.optimal and not found.identical
 
 
 @pytest.mark.parametrize("measure", ["average_accuracy", "final_accuracy", "forgetting"])
@@ -104,7 +104,7 @@ def test_annealing_finds_what_enumeration_proves_under_constraints(monkeypatch, 
     found = search_of(blobs(9, 30), (3, 2, 2, 2), **options).extremes(0)
     assert found.worst_predicted == pytest.approx(proved.worst_predicted)
     assert found.best_predicted == pytest.approx(proved.best_predicted)
-    assert proved.worst_optimal and not found.worst_optimal and not found.best_optimal
+    assert proved.optimal and not found.optimal
     assert rules.broken_by(found.worst) == rules.broken_by(found.best) == []
 
 
@@ -134,7 +134,7 @@ def test_large_cases_pass_every_shuffle_on_test(method, settings, shuffles):
     found, values = search.extremes(0), search.shuffles(30, 1, 5)
     worst, best = search.on_test([found.worst, found.best], 5)
     assert worst < values.min() < values.max() < best
-    assert not found.best_optimal and search.default_shuffles == shuffles
+    assert not found.optimal and search.default_shuffles == shuffles
 
 
 @pytest.mark.parametrize(

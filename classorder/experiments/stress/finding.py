@@ -229,16 +229,16 @@ class Finding:
 def summary_of(finding: Finding, path: Callable[[Group], str]) -> dict[str, Any]:
     found = finding.searched.extremes
 
-    def chosen(group: Group, predicted: float | None, optimal: bool) -> dict[str, Any]:
+    def chosen(group: Group, predicted: float | None) -> dict[str, Any]:
         figures = _figures(finding.interval(group))
-        return {"order": path(group), "predicted": predicted, **figures, "optimal": optimal}
+        return {"order": path(group), "predicted": predicted, **figures, "optimal": found.optimal}
 
     summary: dict[str, Any] = {
         "measure": finding.question.measure,
         "verdict": finding.verdict,
         "runs": {"search": len(finding.searched.runs), "confirm": len(finding.runs)},
-        "worst": chosen(finding.worst, found.worst_predicted, found.worst_optimal),
-        "best": chosen(finding.best, found.best_predicted, found.best_optimal),
+        "worst": chosen(finding.worst, found.worst_predicted),
+        "best": chosen(finding.best, found.best_predicted),
         "random": _figures(finding.interval(finding.shuffles)),
         "spread": _figures(finding.spread),
         "ease": finding.ease,

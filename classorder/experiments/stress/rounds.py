@@ -132,17 +132,16 @@ class Searcher:
 
         def choose() -> list[Choice]:
             found = self.surrogate.extremes(observed)
+            proved = {"optimal": found.optimal, "identical": found.identical}
             return [
-                Choice.of(order, aim, predicted, optimal=optimal, identical=found.identical)
-                for order, aim, predicted, optimal in (
-                    (found.worst, "worst", found.worst_predicted, found.worst_optimal),
-                    (found.best, "best", found.best_predicted, found.best_optimal),
-                )
+                Choice.of(found.worst, "worst", found.worst_predicted, **proved),
+                Choice.of(found.best, "best", found.best_predicted, **proved),
             ]
 
-        chosen = self.record.chosen(self._key("extremes", observed), choose)
-        about = self.surrogate.borrowed(observed), self.surrogate.description
-        return Searched(_extremes_of(chosen, self.question), runs, *about)
+        worst, best = self.record.chosen(self._key("extremes", observed), choose)
+        orders = self.question.order(worst.phases), self.question.order(best.phases)
+        found = Extremes(*orders, worst.predicted, best.predicted, worst.optimal, worst.identical)
+        return Searched(found, runs, self.surrogate.borrowed(observed), self.surrogate.description)
 
     @property
     def must_compute_first(self) -> bool:
@@ -190,28 +189,12 @@ class Searcher:
             if attempt:
                 other = self.surrogate.replacement(number, index, attempt)
                 choice = Choice.of(other.order, other.aim)
-            shuffle, title = (
-                choice.aim == "shuffle",
-                f"{_AIMS.get(choice.aim, choice.aim)} (search)",
-            )
+            title = f"{_AIMS.get(choice.aim, choice.aim)} (search)"
             trial = Trial(self.question.order(choice.phases), seed, "val")
-            if (run := self.find(trial, title, shuffle)).finished:
+            if (run := self.find(trial, title, choice.aim == "shuffle")).finished:
                 return [run]
             attempts.append(run)
         return attempts
 
     def _key(self, step: object, runs: Sequence[Observed]) -> str:
         return digest([self.question.key, self.seeds.seed, *self.surrogate.knows(step, runs)])
-
-
-def _extremes_of(chosen: Sequence[Choice], question: Question) -> Extremes:
-    worst, best = chosen
-    return Extremes(
-        question.order(worst.phases),
-        question.order(best.phases),
-        worst.predicted,
-        best.predicted,
-        worst.optimal,
-        best.optimal,
-        worst.identical,
-    )

@@ -62,7 +62,7 @@ def confirmed_of(finding: Finding, manifest: Manifest) -> Confirmed:
         errors=finding.errors,
         search=[_search_run(run, question.measure) for run in searched.runs],
         description=searched.description,
-        optimal=searched.extremes.worst_optimal and searched.extremes.best_optimal,
+        optimal=searched.extremes.optimal,
         proved_identical=searched.extremes.identical,
         rules=[str(rule) for rule in question.space.rules],
         insight=_insight(finding, manifest),
