@@ -91,7 +91,7 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[object] =
         taken.append(place)
 
 
-def set_aside(path: Path, why: str = "is damaged") -> Path:
+def set_aside(path: Path, why: str = "is damaged") -> None:
     """Rename a file that cannot be used, so that it is rebuilt and nothing is lost, and say so."""
     names = (f"{path.name}.damaged" + (f"-{number}" if number > 1 else "") for number in count(1))
     aside = next(path.with_name(name) for name in names if not path.with_name(name).exists())
@@ -102,7 +102,6 @@ def set_aside(path: Path, why: str = "is damaged") -> Path:
         pass  # another process was first
     except OSError as error:
         raise unwritable(aside, error) from error
-    return aside
 
 
 @contextmanager

@@ -202,9 +202,8 @@ class Folder:
         runs = [run.model_copy(update={"folder": f"../../{run.folder}"}) for run in record.runs]
         record.model_copy(update={"runs": runs}).save(aside)
         for path in self._inside([RESULTS, REPORT, *(entry.file for entry in record.orders)]):
-            (target := aside / path.relative_to(self.path)).parent.mkdir(
-                parents=True, exist_ok=True
-            )
+            target = aside / path.relative_to(self.path)
+            target.parent.mkdir(parents=True, exist_ok=True)
             path.rename(target)
         self._written.clear()
         log.warning("The results that %s held are now in %s.", self.path.name, aside)
@@ -219,11 +218,10 @@ class Folder:
                 continue
             entry.order.save(path)
             for target in TARGETS if contents.planned else []:
+                exported = self.path / _export(entry.file, target)
                 try:
-                    write_text(
-                        self.path / _export(entry.file, target), export_order(entry.order, target)
-                    )
-                    self._written.add(self.path / _export(entry.file, target))
+                    write_text(exported, export_order(entry.order, target))
+                    self._written.add(exported)
                 except InputError as error:
                     refusals.setdefault(target, error)
         for target, refusal in refusals.items():

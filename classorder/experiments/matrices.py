@@ -67,10 +67,8 @@ class Matrices:
             raise InputError(
                 f"--guide {study.guide}: is inside --out, so it would change with every run."
             )
-        recipe, loading = (
-            features.recipe or study.recipe,
-            study.given("download", "skip_unreadable"),
-        )
+        recipe = features.recipe or study.recipe
+        loading = study.given("download", "skip_unreadable")
         return GuideSource(
             study.guide, self.ref, recipe, features.settings, loading, self.device, features.seed
         )
@@ -90,10 +88,8 @@ class Matrices:
         if stored := stored_order(family, like, None if rules else source.version):
             return stored
         key = digest([source.found.key, family, like.sizes, rules.to_dict()])[:12]
-        path, read = (
-            self.folder / CACHE / f"order-{key}.json",
-            partial(Order.load, dataset=self.ref),
-        )
+        path = self.folder / CACHE / f"order-{key}.json"
+        read = partial(Order.load, dataset=self.ref)
         if not self.is_cached(path, read):
             if not self.may_compute:
                 return None

@@ -363,6 +363,7 @@ class Study(Protocol):
 
 
 _TOP_KEYS = {"dataset", "methods", "orders", "protocols", "draws", "seeds", "guide", "from"}
+_TABLES = {"set", "features", "published", "constraints"}
 
 
 def read_study(path: PathLike) -> Study:
@@ -370,12 +371,7 @@ def read_study(path: PathLike) -> Study:
     check_header(path, content, "study")
     content = {key: value for key, value in content.items() if key not in header("study")}
     for name, table in content.items():
-        if isinstance(table, dict) and _key(name) in (
-            "set",
-            "features",
-            "published",
-            "constraints",
-        ):
+        if isinstance(table, dict) and _key(name) in _TABLES:
             for key in _TOP_KEYS & set(table):
                 raise InputError(f"{path}: {key} is inside [{name}]. Move it above that line.")
     return study_of(content, Path(path).parent, path)

@@ -1,4 +1,4 @@
-"""The finished runs of one learner in a study's or a stress test's folder, for `predict`."""
+"""One learner's finished runs in a folder or in logs, for `predict` and `stress --from`."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,7 +17,7 @@ from ..results.reading.gather import gather
 from ..results.reading.results_file import plain_label
 from ..results.record import RECORD, STRESS_RECORD, Record
 from ..results.result_set import ResultSet
-from ..surrogate.fitted.classwise import Observed
+from ..surrogate.fitted.classwise import Layout, Observed
 from ..surrogate.fitted.predictor import LEAST_ORDERS
 from ..surrogate.question import Question
 from .stress.stress_record import FittedRun, StressRecord
@@ -83,16 +83,13 @@ def earlier_runs(
 
     A learner that is tested `alone` also takes those of the only method there, whatever its name.
     """
+    wanted = Layout(tuple(sorted(question.classes)), question.sizes)
     by_method: dict[str, dict[str, Outcome]] = {}
     for results in sources:
         for (method, _, _), outcome in results.outcomes.items():
-            order = Order(outcome.phases) if all(outcome.phases) else None
-            fits = order and (order.sizes, set(order.classes)) == (
-                question.sizes,
-                set(question.classes),
-            )
-            if order and fits and getattr(outcome, question.measure) is not None:
-                by_method.setdefault(method.casefold(), {}).setdefault(order.id, outcome)
+            if Layout.of(outcome) == wanted and getattr(outcome, question.measure) is not None:
+                key = Order(outcome.phases).id
+                by_method.setdefault(method.casefold(), {}).setdefault(key, outcome)
     own = by_method.get(label.casefold(), {})
     if baseline is not None:
         other = by_method.get(baseline.casefold(), {})

@@ -60,18 +60,18 @@ class GuideSource:
         """It checks the source, and computes nothing."""
         if version := self.version:
             return Made(version, version, lambda: self._shipped(version))
-        if self.given in (None, "proxy"):
+        if self.given is None or self.given == "proxy":
             return self._of_own_data()
         if self.given == "none":
             raise InputError("--guide none is for a stress test. This order needs a guide.")
-        path = Path(self.given or "").expanduser()
+        path = Path(self.given).expanduser()
         if path.is_file():
             return self._of_embeddings(path)
         if path.is_dir() and not (path / "config.json").is_file():
             return _of_runs(path)
         if path.suffix.lower() in (".npz", ".csv"):
             raise InputError(f"--guide {self.given}: no such file.")
-        return self._of_backbone(self.given or "")
+        return self._of_backbone(self.given)
 
     def guide(self) -> "Guide":
         if not self.version:
@@ -88,21 +88,20 @@ class GuideSource:
         from ..training.device import choose_device
         from ..training.recipe import Recipe, load_recipe, own_values
 
-        recipe, device = (
-            load_recipe(self.recipe, self.settings, kind=Recipe),
-            choose_device(self.device),
-        )
+        recipe = load_recipe(self.recipe, self.settings, kind=Recipe)
+        device = choose_device(self.device)
         chosen = {key for layer in own_values(self.recipe, self.settings)[1] for key in layer}
+        refusal = InputError if self.given else NoGuide
         try:
             recipe, data = training_data(
                 recipe, chosen, self.dataset, None, device=device, **self.loading
             )
         except InputError as error:
-            raise (InputError if self.given else NoGuide)(
+            raise refusal(
                 f"A guide needs the samples. {error} Or give --guide embeddings or a finished "
                 "run; or take the balanced orders, which need no guide."
             ) from error
-        _require_two(data, NoGuide if self.given is None else InputError)
+        _require_two(data, refusal)
         if data.is_embeddings:
             return _by_nearest_mean("its embeddings", data.fingerprint, lambda: data)
         values = recipe.model_dump(mode="json", exclude_defaults=True)

@@ -145,10 +145,8 @@ class FittedSurrogate(Surrogate):
         if not self.guide:
             return self._search([]).propose(0, [])[len(self.earlier) :]
         tried = {Order(run.outcome.phases).id for run in self.earlier}
-        starts = {
-            start.order.id: start for start in self.guide.starts if start.order.id not in tried
-        }
-        return list(starts.values())
+        starts = {start.order.id: start for start in self.guide.starts}
+        return [start for key, start in starts.items() if key not in tried]
 
     def _earned(
         self, runs: Runs, guide: GuideSurrogate, worst: Extreme, best: Extreme
@@ -162,10 +160,8 @@ class FittedSurrogate(Surrogate):
         lowest, *_, highest = sorted(tried * 2, key=lambda one: question.sign * one.predicted)
         guesses = sum(one.order.id not in starts for one in tried[len(self.earlier) :])
         is_low, is_high = (one.order.id not in starts for one in (lowest, highest))
-        low, high = (
-            worst if is_low else lowest,
-            best if is_high or is_low * guesses == 1 else highest,
-        )
+        low = worst if is_low else lowest
+        high = best if is_high or (is_low and guesses == 1) else highest
         return (low, high) if low.order.id != high.order.id else (worst, best)
 
     def _as_on_test(self, runs: Runs) -> Runs:

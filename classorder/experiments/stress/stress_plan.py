@@ -339,9 +339,8 @@ class StressPlan(Plan):
                     log.warning("The order %s is left out. %s", name, error)
         for order in orders:
             if isinstance(order, Order):
-                names = [
-                    self.matrices.manifest.classes[label] for label in order.ids(self.matrices.ref)
-                ]
+                classes = self.matrices.manifest.classes
+                names = [classes[label] for label in order.ids(self.matrices.ref)]
                 found.append(("given", Order(cut(names, order.sizes), None, order.origin)))
             else:
                 found.append((plain_label(Path(order).stem), load(order)))

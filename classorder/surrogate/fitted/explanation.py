@@ -12,6 +12,7 @@ from .classwise import Layout, Observed
 from .target import Target
 
 LEAST_POINTS = 0.005
+SHOWN = 5  # classes, and pairs
 
 
 @dataclass(frozen=True)
@@ -42,21 +43,19 @@ class Explanation:
     pairs: list[PairCost]
 
 
-def explain(target: Target, phase: Ints, count: int) -> Explanation:
+def explain(target: Target, phase: Ints) -> Explanation:
     names, sizes = target.layout.classes, np.array(target.layout.sizes)
     rows, chance = np.arange(len(names)), sizes / sizes.sum()
     blocks = np.array_split(np.arange(len(sizes)), -(-len(sizes) // 16))
     worth = np.concatenate([target.worth(phase, rows, places) for places in blocks])
     worth -= worth.mean(1, keepdims=True)  # some class has to fill each place
     lost = chance @ worth - worth[phase, rows]
-    classes = [
-        ClassCost(names[c], int(phase[c]) + 1, float(lost[c])) for c in _largest(lost, count)
-    ]
+    classes = [ClassCost(names[c], int(phase[c]) + 1, float(lost[c])) for c in _largest(lost)]
 
     lost = target.pair_costs(phase)
     pairs = [
         PairCost(names[c], int(phase[c]) + 1, names[j], int(phase[j]) + 1, float(lost[j, c]))
-        for j, c in (divmod(at, len(names)) for at in _largest(lost.ravel(), count))
+        for j, c in (divmod(at, len(names)) for at in _largest(lost.ravel()))
     ]
     return Explanation(classes, pairs)
 
@@ -94,8 +93,8 @@ def ease_spread(worst: Order, best: Order, runs: Sequence[Observed], measure: st
     return spread
 
 
-def _largest(points: Floats, count: int) -> list[int]:
-    ranked = np.argsort(-points, kind="stable")[:count]
+def _largest(points: Floats) -> list[int]:
+    ranked = np.argsort(-points, kind="stable")[:SHOWN]
     return [int(at) for at in ranked if points[at] >= LEAST_POINTS]
 
 

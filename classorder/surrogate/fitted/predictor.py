@@ -90,8 +90,8 @@ class Predictor:
     def means(self, orders: Sequence[Order]) -> list[float]:
         return self._possible(self._level.truth.mean() + self._slope * self._offsets(orders))
 
-    def explain(self, order: Order, count: int = 5) -> Explanation:
-        return explain(self._target, self._target.layout.phase_of(order.phases), count)
+    def explain(self, order: Order) -> Explanation:
+        return explain(self._target, self._target.layout.phase_of(order.phases))
 
     def _offsets(self, orders: Sequence[Order]) -> Floats:
         layout = self._target.layout
