@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 
 from ..errors import InputError, some
@@ -24,7 +25,14 @@ def taken_logs(
 ) -> StudyLogs:
     """Those of other classes, or of other phases than one of `sizes`, are left out."""
     manifest, methods, wanted = matrices.manifest, [], list(map(list, sizes))
-    for spec in (spec for spec in study.methods if spec.framework):
+    specs = [spec for spec in study.methods if spec.framework]
+    for one, other in combinations(specs, 2):
+        if one.model_dump(exclude={"label"}) == other.model_dump(exclude={"label"}):
+            raise InputError(
+                f"the methods {one.name!r} and {other.name!r} differ only in their label, so one "
+                "run would stand for both. Put what differs in their `set`, or remove one."
+            )
+    for spec in specs:
         learner = make_learner(spec, study, matrices)
         assert isinstance(learner, Framework)
         classifier = (learner.classifier or "cnn") if learner.config else ""

@@ -136,7 +136,17 @@ def role_of(origin: Mapping[str, Any]) -> Role:
 
 def role_named(family: str) -> Role:
     """The role of our own family of this name."""
-    return _BY_NAME.get(family.casefold(), "listed")
+    return _BY_NAME.get(plain_family(family), "listed")
+
+
+def plain_family(label: str) -> str:
+    """As we spell a family that was typed as Hard_First."""
+    return "-".join(label.casefold().replace("_", " ").split())
+
+
+def is_usual(origin: Mapping[str, Any]) -> bool:
+    """Whether it is the shuffle of seed 1993, on which the field tunes its methods."""
+    return (origin.get("family"), origin.get("seed")) == ("random", ICARL_SEED)
 
 
 def _classes(

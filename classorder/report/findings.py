@@ -7,7 +7,7 @@ from ..results.baseline_order import Difference
 from ..results.order_effect import ORDERS_FOR_A_CORRELATION
 from ..results.over_orders import ORDERS_FOR_A_CLAIM, Estimate, OverOrders
 from .cautions import about_the_runs, cautions
-from .markup import MOST_NAMED, counted, in_words, listed, lowest_order
+from .markup import MOST_NAMED, counted, every_run, in_words, listed, lowest_order
 from .order_findings import changes_of_place, incomplete_sets, standard_orders, swaps
 from .stress_findings import stress_findings
 
@@ -48,7 +48,7 @@ def _gains(analysis: Analysis, baseline: str) -> Iterator[str]:
             below=f"{baseline} is ahead of {{}}.",
             neither=f"The runs do not tell {baseline} apart from {{}}.",
             too_few=f"There are too few orders to compare {baseline} with {{}}.",
-            identical=f"The gain over {baseline} is identical in every run for {{}}.",
+            identical=f"The gain over {baseline} is identical in {every_run(results)} for {{}}.",
         )
     else:
         yield from (_gain(analysis, method, baseline, gain) for method, gain in gains.items())
@@ -65,7 +65,7 @@ def _gain(analysis: Analysis, method: str, baseline: str, gain: OverOrders) -> s
     values = f"{analysis.measure.words} {ours.mean():.2f} against {theirs.mean():.2f}"
     if gain.identical:
         return (
-            f"The gain of {method} over {baseline} is identical in every run: "
+            f"The gain of {method} over {baseline} is identical in {every_run(analysis.results)}: "
             f"{in_words(gain, ' points')} on each of {orders} ({values}), so it has no interval."
         )
     if gain.sign is None:
@@ -93,8 +93,10 @@ def _order_effect(analysis: Analysis) -> Iterator[str]:
     is_asked = len(analysis.results.labels) > 1 and not analysis.results.has_balanced
     for method, level in analysis.levels.items():
         effect = analysis.order_effects.get(method)
-        if level.identical:
+        if level.identical and analysis.on_every_order[method].identical:
             identical.append(f"{method} ({level.mean:.2f})")
+        elif level.identical:
+            continue
         elif method in analysis.seedless and level.deviation:
             noiseless.append(f"{method} ({level.deviation:.2f})")
         elif effect is None or effect.matters is None:

@@ -13,6 +13,7 @@ from typing import Any
 
 from ..learners.frameworks.known import KNOWN
 from ..learners.learner import numbered
+from ..logs.pycil import EPOCHS
 from ..logs.start import OURS, TITLES
 from ..progress import span
 from ..results.reading.logged import LoggedRun
@@ -78,7 +79,7 @@ def _notes(runs: Sequence[LoggedRun], results: ResultSet) -> Iterator[str]:
     if run.apart:
         yield f"The logs of {{}} are not pooled with the study's {run.start.method}: {run.apart}."
     elif len(ran) > len(runs):
-        yield "The runs of {} include logged ones of equal settings. No log shows edited code."
+        yield "The runs of {} include logged ones. No log shows edited code."
 
 
 def logs_summary(results: ResultSet) -> dict[str, Any]:
@@ -134,8 +135,8 @@ def next_step(results: ResultSet, sources: Sequence[Path]) -> tuple[str, str]:
             *(f"{key} = {_toml(value)}" for key, value in keys.items()),
             *(
                 line
-                for run in {run.method: run for run in runs}.values()
-                for line in ["[[methods]]", *(f"{k} = {_toml(v)}" for k, v in _method(run).items())]
+                for entry in (_method(run, runs) for run in {r.method: r for r in runs}.values())
+                for line in ["[[methods]]", *(f"{k} = {_toml(v)}" for k, v in entry.items())]
             ),
             "END",
             f"classorder study {name}.toml --plan "
@@ -157,7 +158,7 @@ def _study_keys(run: LoggedRun) -> dict[str, Any]:
     return keys | {"phases": list(sizes) or "..."}
 
 
-def _method(run: LoggedRun) -> dict[str, Any]:
+def _method(run: LoggedRun, others: Sequence[LoggedRun]) -> dict[str, Any]:
     start, checkout = run.start, _checkout(run)
     entry: dict[str, Any] = {"label": run.method, "framework": start.framework}
     entry["path"] = os.path.relpath(checkout) if checkout else "..."
@@ -170,10 +171,16 @@ def _method(run: LoggedRun) -> dict[str, Any]:
     entry |= {"config": start.config or "...", "classifier": run.classifier}
     try:  # the file may have been edited since, as for another run
         now = json.loads(Path(checkout or "", start.config or "").read_bytes())
-        edited = [key for key in now if str(now[key]) != start.settings.get(key, str(now[key]))]
+        versions = [{key: str(now[key]) for key in now}]
     except (OSError, TypeError, ValueError):
-        edited = []
-    return entry | ({"set": {key: _typed(start.settings[key]) for key in edited}} if edited else {})
+        versions = []
+    versions += [other.start.settings for other in others if other.start.config == start.config]
+    edited = {
+        key: _typed(value)
+        for key, value in start.settings.items()
+        if key != EPOCHS and any(version.get(key, value) != value for version in versions)
+    }
+    return entry | ({"set": edited} if edited else {})
 
 
 def _checkout(run: LoggedRun) -> Path | None:

@@ -218,6 +218,11 @@ def listed(names: Sequence[str], comma: str = ", ", rest: str = "more in the tab
     return comma.join(names[:-1]) + (" and " if comma == ", " else comma) + names[-1]
 
 
+def every_run(results: ResultSet) -> str:
+    """Those that a mean or a gain takes. The table may show others beside them."""
+    return "every run" + " of the mean" * (results.pooled != list(results.families))
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 

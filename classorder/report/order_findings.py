@@ -38,13 +38,14 @@ def changes_of_place(analysis: Analysis) -> Iterator[str]:
             if here * np.sign(mean) < TIED:
                 what = f"{a} and {b} {'change places' if abs(here) >= TIED else 'draw level'}"
                 if b in own.baselines and mean > 0:
-                    what = f"the gain of {a} over {b} vanishes"
+                    ends = "turns into a loss" if abs(here) >= TIED else "vanishes"
+                    what = f"the gain of {a} over {b} {ends}"
                 figures = f"{here:+z.2f}, against {mean:+.2f} on the shuffles"
                 text = f"on {name}, {what} in {own.measure.words} ({figures})"
                 changes[_beyond(against)].append(text)
     for verdict, named in changes.items():
         if named:
-            yield f"O{listed(named, '; ', 'more')[1:]}: {_NOISE[verdict]}."
+            yield f"O{listed(named, '; ', 'more like these')[1:]}: {_NOISE[verdict]}."
     if compared and not any(changes.values()):
         yield f"The methods rank the same on {listed(list(compared))} as in the shuffles' mean."
 
@@ -52,30 +53,29 @@ def changes_of_place(analysis: Analysis) -> Iterator[str]:
 def standard_orders(analysis: Analysis) -> Iterator[str]:
     """What `hard-first` and `clumped` are for, and what they did to these methods."""
     if falls := _against_mean(analysis, "hard-first", AVERAGE.name):
-        figures = listed([f"{method} {own.mean:+z.2f}" for method, own in falls.items()])
-        if spared := [method for method, own in falls.items() if own.mean > -TIED]:
-            yield (
-                "The order hard-first is made to lower every learner's average, but does not for "
-                f"{listed(spared)}: against the shuffles, {figures}."
-            )
-        else:
-            yield (
-                "The order hard-first lowers every learner's average accuracy, so that is no fault "
-                f"of a method: against the shuffles, {figures}."
-            )
+        spared = [method for method, own in falls.items() if own.mean > -TIED]
+        rest = f"but does not for {listed(spared)}" if spared else "so compare the methods' falls"
+        yield (
+            f"The order hard-first is made to lower every learner's average accuracy, {rest}: "
+            f"{_by_noise(falls)}."
+        )
     if falls := _against_mean(analysis, "clumped", FINAL.name):
-        moved = {method: own for method, own in falls.items() if abs(own.mean) >= TIED}
-        parts = [
-            f"{listed(named)} ({words})"
-            for verdict, words in _NOISE.items()
-            if (named := [f"{m} {f.mean:+.2f}" for m, f in moved.items() if _beyond(f) is verdict])
-        ]
-        if unmoved := [method for method in falls if method not in moved]:
-            parts.append(f"no change for {listed(unmoved)}")
         yield (
             "Final accuracy on clumped, where confused classes share a phase (task), is the test "
-            f"of the method: against the shuffles, {'; '.join(parts)}."
+            f"of the method: {_by_noise(falls)}."
         )
+
+
+def _by_noise(falls: dict[str, Estimate]) -> str:
+    moved = {method: own for method, own in falls.items() if abs(own.mean) >= TIED}
+    parts = [
+        f"{listed(named)} ({words})"
+        for verdict, words in _NOISE.items()
+        if (named := [f"{m} {f.mean:+.2f}" for m, f in moved.items() if _beyond(f) is verdict])
+    ]
+    if unmoved := [method for method in falls if method not in moved]:
+        parts.append(f"no change for {listed(unmoved)}")
+    return f"against the shuffles, {'; '.join(parts)}"
 
 
 def incomplete_sets(analysis: Analysis) -> Iterator[str]:

@@ -18,6 +18,7 @@ from .markup import (
     LATEX_PACKAGES,
     Table,
     counted,
+    every_run,
     in_words,
     latex_file,
     latex_text,
@@ -161,6 +162,8 @@ def _seed_counts(analysis: Analysis) -> list[int]:
 def _seeds(analysis: Analysis) -> str:
     if (counts := _range(_seed_counts(analysis))) != "1":
         return f"{counts} seeds on each"
+    if not analysis.results.runs["seed"].map(bool).any():
+        return "one run on each"
     shared = any(runs.shares_seed.any() for runs in analysis.pooled.values())
     return "one seed" if shared or len(analysis.results.labels) == 1 else "a new seed for each"
 
@@ -193,7 +196,7 @@ def _named(analysis: Analysis) -> Iterator[str]:
         values, level = levels[best].per_order, levels[best]
         text = f"The {measure} of {best} is {level.mean:.2f}%"
         if level.identical:
-            text += " on every order"
+            text += f" in {every_run(analysis.results)}"
         elif len(values) > 1:
             drawn = " drawn" * (analysis.results.pooled != list(analysis.results.families))
             text += f" over the{drawn} orders (from {values.min():.2f} to {values.max():.2f})"
@@ -206,7 +209,8 @@ def _named(analysis: Analysis) -> Iterator[str]:
     start = f"In {measure}, "
     for (method, baseline), gain in analysis.gains.items():
         if gain.identical:
-            verdict = f"the gain of {method} over {baseline} is identical in every run"
+            runs = every_run(analysis.results)
+            verdict = f"the gain of {method} over {baseline} is identical in {runs}"
         elif gain.sign is None:
             verdict = f"the orders are too few to compare {method} with {baseline}"
         elif (method, baseline) in analysis.held:
@@ -225,15 +229,13 @@ def _named(analysis: Analysis) -> Iterator[str]:
 def _tallied(analyses: Sequence[Analysis]) -> Iterator[str]:
     measure = listed(list(dict.fromkeys(own.measure.words for own in analyses)))
     baselines = analyses[0].baselines
-    gains = [(g.mean, pair in own.held) for own in analyses for pair, g in own.gains.items()]
-    if gains:
-        ahead = sum(holds and mean > 0 for mean, holds in gains)
-        behind = sum(holds for _, holds in gains) - ahead
-        values = [mean for mean, _ in gains]
+    values = [gain.mean for own in analyses for gain in own.gains.values()]
+    if values:
+        ahead, behind = (_shown(analyses, sign) for sign in (1, -1))
         whom = baselines[0] if len(baselines) == 1 else "the baselines"
         yield (
             f"In {measure}, gains over {whom} range from {min(values):+z.2f} to "
-            f"{max(values):+z.2f} points. Of {counted(len(gains), 'comparison')}, the runs show a "
+            f"{max(values):+z.2f} points. Of {counted(len(values), 'comparison')}, the runs show a "
             f"gain in {ahead} and a loss in {behind}."
         )
     elif not baselines:
@@ -248,6 +250,18 @@ def _tallied(analyses: Sequence[Analysis]) -> Iterator[str]:
             + f"; it failed to find the worst for {failed}" * bool(failed)
             + "."
         )
+
+
+def _shown(analyses: Sequence[Analysis], sign: int) -> str:
+    """How many gains of this sign hold, and whose, where a method's name tells which."""
+    methods = [
+        pair[0]
+        for own in analyses
+        for pair, gain in own.gains.items()
+        if pair in own.held and gain.mean * sign > 0
+    ]
+    is_plain = methods and len(analyses) == len(analyses[0].baselines) == 1
+    return f"{len(methods)} ({listed(methods, rest='more')})" if is_plain else str(len(methods))
 
 
 def _order_effect(analysis: Analysis) -> Iterator[str]:

@@ -13,7 +13,7 @@ from ..distances.matrix import DistanceMatrix
 from ..files import read_json
 from ..learners.outcome import Outcome
 from ..measures import MEASURES, Measure
-from ..orders.families import DRAWN, ICARL_SEED, Role
+from ..orders.families import DRAWN, Role, is_usual, plain_family
 from ..orders.order import Order
 from .intervals import Ints
 from .over_orders import Runs
@@ -144,8 +144,9 @@ class ResultSet:
     @cached_property
     def kinds(self) -> list[str]:
         """Each order's family by its origin, whatever its label. Seed 1993's shuffle is icarl."""
-        named = ((str(own.get("family")), own.get("seed")) for own in self.origins)
-        return ["icarl" if own == ("random", ICARL_SEED) else own[0] for own in named]
+        return [
+            "icarl" if is_usual(o) else plain_family(str(o.get("family"))) for o in self.origins
+        ]
 
     def of_origin(self, *families: str) -> list[int]:
         return [order for order, kind in enumerate(self.kinds) if kind in families]
@@ -169,11 +170,14 @@ class ResultSet:
         """The families that sample all orders alike.
 
         A lone shuffle beside balanced ones is the user's own order, on which methods were tuned.
+        It stays so beside shuffles that only one of the methods ran.
         """
-        lone = [
-            f for f in self.of_role("random") if self.has_balanced and len(self.families[f]) < 2
-        ]
-        return [family for family in self.of_role("balanced", "random") if family not in lone]
+        drawn = self.of_role("balanced", "random")
+        if not self.has_balanced:
+            return drawn
+        methods = self.rows.groupby(["family", "order_id"])["method"].nunique()
+        compared = (methods >= min(2, self.rows["method"].nunique())).groupby("family").sum()
+        return [f for f in drawn if self.roles[f] == "balanced" or compared[f] > 1]
 
     @cached_property
     def pooled(self) -> list[str]:

@@ -4,6 +4,7 @@ import json
 import pickle
 import shlex
 import subprocess
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -148,3 +149,35 @@ def test_the_lines_that_the_report_prints_plan_a_study_of_the_same_method(classo
     planned = json.loads(classorder(*shlex.split(planning)[1:], *quick).stdout)
     assert len(planned["pending"]) == 3
     assert {run["method"] for run in planned["runs"]} == {"wa"}
+
+
+def test_logs_of_one_config_far_from_their_checkout_keep_what_differs(classorder, tmp_path_factory):
+    far = tmp_path_factory.mktemp("far")
+    for size in (500, 2000):
+        write(far / f"{size}.log", pycil("wa", 1993, size / 50 + 40, memory_size=size))
+    numbers = json.loads(classorder("report", far, "--json").stdout)["numbers"][0]
+    text = "\n".join(numbers["logs"]["command"].splitlines()[1:-2])
+    methods = {entry["label"]: entry["set"] for entry in tomllib.loads(text)["methods"]}
+    assert methods == {f"wa (memory_size={size})": {"memory_size": size} for size in (500, 2000)}
+
+
+def test_two_labels_of_one_learner_are_refused():
+    twice = f'{PYCIL} classifier = "cnn" }}, {{ label = "other", {PYCIL} classifier = "cnn"'
+    with pytest.raises(InputError, match="'wa' and 'other' differ only"):
+        plan(twice)
+
+
+def test_typed_rows_join_logs_only_by_a_classifier_that_the_user_names():
+    write("new/a.log", pycil("foster", 1993, 80, nme=True))
+    keywords = {"dataset": "cifar10", "per_phase": 2, "orders": "random", "draws": 1}
+    run_study(method="foster", plan=True, from_="new", **keywords)
+    rows = pd.read_csv(path := Path("study/results.csv"), dtype={"order_id": str})
+    rows["final_accuracy"] = rows["final_accuracy"].fillna(45)
+    rows.to_csv(path, index=False)
+    with pytest.raises(InputError, match="--classifier foster=nme"):
+        gather([path.parent])
+    for pick, logged in ("cnn", 40), ("nme", 44):
+        (results,) = gather([path.parent], classifier=[pick])
+        assert sorted(results.runs["accuracy"]) == [logged, 45]
+    rows[rows["order"] != "seed-1993"].to_csv(path, index=False)  # a deleted row stays away
+    assert list(finals("study").values()) == [45]

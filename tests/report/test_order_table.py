@@ -92,16 +92,56 @@ def test_the_terminal_ends_with_methods_by_orders_in_both_accuracies(report):
 
 def test_a_gain_that_vanishes_is_named_and_judged_against_noise(report):
     text, _ = report(STANDARD)
-    assert re.search(r"clumped, the gain of mine over base vanishes[^:]*: beyond", text)
+    assert re.search(r"clumped, the gain of mine over base turns into a loss[^:]*: beyond", text)
     text, _ = report(STANDARD | {"balanced-0": (50, 6), "balanced-1": (51, 0.5)})
-    assert re.search(r"clumped, the gain of mine over base vanishes[^:]*: within", text)
-    assert "vanishes" not in report(STANDARD | {"clumped": (49, 1)})[0]
+    assert re.search(r"clumped, the gain of mine over base turns into a loss[^:]*: within", text)
+    assert "over base vanishes" in report(STANDARD | {"clumped": (49, 0)})[0]
+    assert not re.search("vanishes|a loss", report(STANDARD | {"clumped": (49, 1)})[0])
 
 
 def test_hard_first_is_not_said_to_lower_an_average_that_it_raised(report):
-    assert "hard-first lowers every" in report(STANDARD)[0]
+    assert re.search(r"hard-first is made to [^(]*base -10.17[^(]*\(beyond", report(STANDARD)[0])
     text, _ = report(STANDARD | {"hard-first": (49, 5)})
-    assert "lowers every" not in text and "does not for mine" in text
+    assert re.search(r"does not for mine[^(]*base -1.17[^(]*\(within", text)
+
+
+@pytest.mark.parametrize("usual", [1993, 42])
+def test_a_shuffle_that_one_method_ran_leaves_the_users_own_order_out(workspace, classorder, usual):
+    rows = [("base", "seed-7", 45, 7)]
+    for seed, (label, (level, gain)) in enumerate({**BALANCED, f"seed-{usual}": (55, 9)}.items()):
+        rows += [("base", label, level, seed), ("mine", label, level + gain, seed)]
+    pd.DataFrame(rows, columns=["method", "order", "final_accuracy", "seed"]).to_csv("r.csv")
+    printed = classorder("report", "r.csv", "--baseline", "base", "--out", "r.md", "--json").stdout
+    [numbers] = json.loads(printed)["numbers"]
+    levels, gains = np.transpose(list(BALANCED.values()))
+    assert figures(numbers["gains"][0]) == student(gains)
+    assert figures(numbers["means"][0]) == student(levels)
+
+
+def test_seed_1993_stays_out_of_a_mean_that_other_shuffles_join(report):
+    _, numbers = report(STANDARD | {"seed-1994": (47, 1), "seed-1995": (53, 3)})
+    assert figures(numbers["gains"][0]) == student([2.0, 2.2, 1.9, 1, 3])
+
+
+@pytest.mark.parametrize("hard", ["hard-first", "Hard_First", "hard first"])
+def test_typed_labels_of_seeds_and_of_standard_orders_are_known(workspace, classorder, hard):
+    rows = [f"a,seed-{k},{k},{60 + k}" for k in range(3)]
+    Path("r.csv").write_text(
+        "\n".join(["method,order,seed,average_accuracy", *rows, f"a,{hard},3,40"])
+    )
+    found = json.loads(classorder("report", "r.csv", "--out", "r.md", "--json").stdout)
+    assert figures(found["numbers"][0]["means"][0]) == student([60, 61, 62])
+    assert "a -21.00 (beyond" in " ".join(*found["findings"].values())
+
+
+def test_forgetting_that_may_be_a_fraction_is_not_compared(workspace, classorder):
+    rows = "method,order,final_accuracy,forgetting\na,x,50,{}\nb,x,55,15\nb,y,55,0.5\n"
+    asked = "report", "r.csv", "--out", "r.md", "--measure", "forgetting"
+    Path("r.csv").write_text(rows.format("0.21"))
+    assert "line 2" in classorder(*asked, exit_code=2).stderr
+    classorder(*asked[:-2])
+    Path("r.csv").write_text(rows.format("0.21%"))
+    assert "0.21" in classorder(*asked).stdout
 
 
 def test_plain_shuffles_join_a_set_and_a_missing_run_is_left_out_of_both_sides_of_a_gain(report):

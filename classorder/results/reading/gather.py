@@ -18,13 +18,20 @@ from ...learners.claim import is_finished, stored_error
 from ...learners.outcome import Outcome
 from ...learners.reads import Input, disagreement
 from ...measures import FINAL, MEASURES, MODELLED, WORST_CLASS, find_measure
-from ...orders.families import DRAWN, Role, role_named, role_of
+from ...orders.families import DRAWN, ICARL_SEED, Role, is_usual, plain_family, role_named, role_of
 from ...orders.order import Order
 from ...progress import log
 from ..record import RESULTS, STRESS_RECORD, Record
 from ..result_set import ResultSet
 from .joining import join_results
-from .log_rows import fill_settings, holds_logs, logs_beside, with_logs
+from .log_rows import (
+    fill_settings,
+    holds_logs,
+    logged_copies,
+    logs_beside,
+    require_classifier,
+    with_logs,
+)
 from .logged import LoggedRun, StudyMethod
 from .results_file import SETTING, read_results
 from .study_logs import LOGS
@@ -38,6 +45,7 @@ def gather(
     if not sources:
         raise InputError("There is nothing to report on. Give a folder, logs or a CSV file.")
     frames, studies, paths = [], [], list(filter(holds_logs, sources))
+    typed, edited = set[str](), set[Path]()  # methods with typed rows; folders with edited logs
     for source in (source for source in sources if source not in paths):
         path = source / RESULTS if source.is_dir() else source
         record = Record.find(path.parent) if path.name == RESULTS else None
@@ -47,15 +55,23 @@ def gather(
         if not record and (source / STRESS_RECORD).exists():  # 0.2 wrote its record at the end
             raise InputError(unfinished)
         is_ours = record is not None and record.wrote(existing_file(path))
-        frames.append(read_results(path, known_percent=is_ours))
+        frames.append(read_results(path, known_percent=is_ours, measure=measure))
         if record is not None:
             studies.append((path.parent, record))
             if is_ours:
                 frames[-1] = _without_logged(frames[-1], path.parent, record)
                 _add_measures(frames[-1], path.parent, record)
                 _catch_up(frames[-1], path.parent, record)
+            elif (copies := logged_copies(frames[-1], path.parent, record)) is None:
+                edited.add(path.parent)
+            else:
+                frames[-1] = frames[-1].drop(copies)
+        if not is_ours:
+            filled = frames[-1][list(MEASURES)].notna().any(axis=1) | frames[-1]["curve"].map(bool)
+            typed |= set(frames[-1].loc[filled, "method"].str.casefold())
     _check_labels_agree(studies)
-    logs, methods = logs_beside(paths, studies, classifier)
+    logs, methods = logs_beside(paths, studies, classifier, edited)
+    require_classifier(logs, typed - {method.label.casefold() for method in methods}, classifier)
     if not (frames := with_logs(frames, logs, studies)):
         causes = (f"{start.source} ({start.problem})" for start in logs.left_out)
         raise InputError(f"No run in these logs is finished and readable: {some(causes, 3)}.")
@@ -156,7 +172,11 @@ def _measure(asked: str | None, rows: pd.DataFrame, records: Sequence[Record]) -
         return next(iter([column for column in wanted if column in filled] + filled), FINAL.name)
     find_measure(asked, MEASURES)
     if filled and asked not in filled:
-        raise InputError(f"--measure: no row gives {asked}. Fill it in, or use {filled[0]}.")
+        where = " of " * any(names := rows.iloc[0][SETTING]) + ", ".join(filter(None, names))
+        raise InputError(
+            f"--measure: no row{where} gives {asked}. Fill it in, leave those runs out, or use "
+            f"{filled[0]}."
+        )
     return asked
 
 
@@ -217,6 +237,11 @@ def _give_roles(results: ResultSet, recorded: Roles) -> None:
     rows = results.rows
     results.by_label = not set(recorded.values()) & set(DRAWN)
     by_id = {key: role for (_, key), role in recorded.items()}
+    if "balanced" in {*recorded.values(), *map(role_named, rows["family"].unique())}:
+        # A family of its own, so that no other shuffle takes it into the mean.
+        usual = rows["order_id"].isin([k for k, o in results.orders.items() if is_usual(o.origin)])
+        usual |= rows["order"].map(plain_family) == f"seed-{ICARL_SEED}"
+        rows.loc[usual, "family"] = "icarl"
     sizes = rows.groupby("family")["order_id"].nunique()
     claimed = {family: role_named(family) for family in rows["family"].unique()}
     any_drawn = bool(set(claimed.values()) & set(DRAWN))
@@ -226,7 +251,8 @@ def _give_roles(results: ResultSet, recorded: Roles) -> None:
             return known
         if not results.by_label:
             return "listed" if claimed[family] in DRAWN else claimed[family]
-        if claimed[family] == "listed" and any_drawn and sizes[family] > 1:
+        is_sample = any_drawn or plain_family(family) == "seed"
+        if claimed[family] == "listed" and is_sample and sizes[family] > 1:
             return "random"  # several orders under a label of the user's own are a sample too
         return claimed[family]
 

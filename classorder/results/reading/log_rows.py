@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -38,16 +38,19 @@ def holds_logs(source: Path) -> bool:
 
 
 def logs_beside(
-    paths: Sequence[Path], studies: Studies, classifier: Sequence[str]
+    paths: Sequence[Path], studies: Studies, classifier: Sequence[str], edited: Container[Path] = ()
 ) -> tuple[Logs, list[StudyMethod]]:
-    """The runs in these paths and those that the studies took; and the studies' methods."""
+    """The runs in these paths and those that the studies took; and the studies' methods.
+
+    In an `edited` study, the rows of results.csv stand for its logs.
+    """
     singles = [path for path in paths if (path / "run.json").exists()]
     starts = find_starts(path for path in paths if path not in singles)
     starts += map(_single_run, singles)
     methods, taken = [], set()
     for folder, record in studies:
         stored = StudyLogs.find(folder)
-        starts += stored.starts if record.wrote(folder / RESULTS) else []  # else it has their rows
+        starts += [] if folder in edited else stored.starts
         launched = (run for run in record.runs if (folder / run.folder / "out").exists())
         ended = (run for run in launched if is_finished(folder / run.folder))
         methods += as_they_ran(stored.methods, {run.method: folder / run.folder for run in ended})
@@ -56,6 +59,32 @@ def logs_beside(
     # A study's copy of a start stands for it, unless that was unfinished then.
     once = {start.source: start for start in sorted(starts, key=lambda start: not start.problem)}
     return logged_runs(list(once.values()), classifier, methods, taken), methods
+
+
+def logged_copies(rows: pd.DataFrame, folder: Path, record: Record) -> list[Any] | None:
+    """In a results.csv that was filled in, the rows that --from wrote. None if any was changed."""
+    trained, copies = {(run.method, run.order_id, str(run.seed)) for run in record.runs}, []
+    for run in logs_beside([], [(folder, record)], ())[0].runs:
+        if run.dataset and (run.method, run.order_id, run.seed) not in trained:
+            same = (rows[_KEY] == [getattr(run, key) for key in _KEY]).all(axis=1)
+            same &= (rows[FINAL.name] - run.outcome.final_accuracy).abs() < 0.01
+            if not same.any():
+                return None
+            copies += list(rows.index[same])
+    return copies
+
+
+def require_classifier(logs: Logs, typed: Container[str], classifier: Sequence[str]) -> None:
+    """A method's `typed` rows may be CNN or NME, so no default can join its logs to them."""
+    picked = {text.casefold().rpartition("=")[0] for text in classifier}
+    for run in logs.runs:
+        is_open = picked.isdisjoint(("", name := run.start.method.casefold()))
+        if is_open and len(run.start.scores) > 1 and run.method.casefold() in typed:
+            raise InputError(
+                f"{run.start.source}: has CNN and NME accuracies, and a results file has more runs "
+                f"of {run.method}. Say which of the two those are: --classifier {name}=cnn or "
+                f"--classifier {name}=nme."
+            )
 
 
 def _single_run(folder: Path) -> Start:

@@ -234,7 +234,7 @@ def _joined(
             for run in variants[label]:
                 yield replace(run, method=method.label, classifier=method.classifier)
         for label, keys in differing.items():
-            if method.label.casefold() == first[label].method.casefold():
+            if method.label.casefold() in (label.casefold(), first[label].method.casefold()):
                 why = f"they differ in {', '.join(keys[:5])}" if keys else "other logs fit it too"
                 reasons[label] = why
     for label in (label for label in variants if label not in joined):

@@ -42,10 +42,13 @@ def write_results(path: Path, frame: pd.DataFrame) -> None:
     write_rows(path, [list(frame.columns), *rows])
 
 
-def read_results(path: Path, *, known_percent: bool = False) -> pd.DataFrame:
+def read_results(
+    path: Path, *, known_percent: bool = False, measure: str | None = None
+) -> pd.DataFrame:
     """Every row: NAMES as text, MEASURES and scores (NaN if blank), `curve` points and `source`.
 
-    An accuracy up to 1 may be a fraction, so it needs a % sign unless `known_percent`.
+    An accuracy up to 1 may be a fraction, so it needs a % sign unless `known_percent`. So does
+    the `measure` to be reported, where all of a method's values are below 1.
     FILE#curve and FILE#final say what columns such as 'Task 1' hold.
     """
     path, reading, _ = split_pick(path)
@@ -62,6 +65,9 @@ def read_results(path: Path, *, known_percent: bool = False) -> pd.DataFrame:
     cells = {column: [row[place] for row in rows] for column, place in places.items()}
     columns = [*MEASURES] + [column for column in cells if column.startswith(SCORE)]
     frame = pd.DataFrame(_names(cells, sources) | _numbers(cells, columns, sources, known_percent))
+    measure = measure or next((column for column in MEASURES if column in cells), None)
+    if measure in cells and not known_percent:
+        _refuse_fractions(frame, measure, cells[measure], sources)
     cells = {column: [row[place] for row in rows] for column, place in curve_places.items()}
     try:
         points = _points(cells, sources)
@@ -76,6 +82,18 @@ def read_results(path: Path, *, known_percent: bool = False) -> pd.DataFrame:
         log.warning("%s The report takes no curve from this file.", error)
         points = [{}] * len(rows)
     return frame.assign(curve=pd.Series(points, dtype=object), source=sources)
+
+
+def _refuse_fractions(
+    frame: pd.DataFrame, measure: str, cells: list[str], sources: Sequence[str]
+) -> None:
+    largest = frame[measure].abs().groupby(frame["method"]).transform("max")
+    for cell, value, most, source in zip(cells, frame[measure], largest, sources, strict=True):
+        if 0 < abs(value) <= most < 1 and not cell.endswith("%"):
+            raise InputError(
+                f"{source}: this method's {measure} is always below 1, which looks like a "
+                f"fraction. Write {100 * value:g}; or, if it is {value:g} percent, {value:g}%."
+            )
 
 
 def _columns(head: TableRow, path: Path) -> tuple[dict[str, int], dict[str, int]]:
