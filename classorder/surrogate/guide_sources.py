@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import resources
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -199,6 +200,10 @@ def _of_runs(folder: Path) -> Made:
             "of a run, a study or a stress test, or a backbone or embeddings."
         )
     name, groups = f"the runs in {folder.resolve().name}", list(by_learner.values())
+    if len({frozenset(chain(*one.phases)) for group in groups for one in group}) > 1:
+        raise InputError(
+            f"--guide {folder}: its runs do not all have the same classes. Give one run's folder."
+        )
 
     def make() -> "Guide":
         from .guide import Guide

@@ -183,6 +183,13 @@ def test_embeddings_and_runs_guide_a_list_of_classes(pairs):
         assert sets_of(by_runs)[:2] == PAIRS[:2] and by_runs.origin["saw_test"]
 
 
+def test_runs_on_other_classes_make_no_guide_together(pairs):
+    orders = [Order([sorted(pair) for pair in own]) for own in (PAIRS[:2], PAIRS[1:3])]
+    run_study(dataset=pairs, method="ncm", orders=orders)
+    with pytest.raises(InputError, match="same classes"):
+        make_order("hard-first", pairs, per_phase=2, guide="study")
+
+
 def test_the_paragraph_tells_the_stored_orders_from_those_of_another_guide(workspace, no_figures):
     def paragraph(**options):
         run_study(dataset="digits", method=by_label, **options)
