@@ -66,6 +66,10 @@ def _fill(start: Start, logged: dict[str, Any]) -> None:
     for key, value in logged.items():
         if cell := _CELL.fullmatch(key):
             tests.setdefault(int(cell[2]), []).append(float(value))
+    for number, row in tests.items():  # --enable_other_metrics pads them with zeros, after the mean
+        if mean := logged.get(f"accmean_task{number}"):
+            tested = round(sum(row) / mean)
+            tests[number] = row if any(row[tested:]) else row[:tested]
     # With --eval_epochs each phase is tested equally often, and its last test counts.
     counts = Counter(map(len, tests.values()))
     matrix = list({len(row): row for row in tests.values()}.values())

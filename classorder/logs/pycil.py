@@ -34,6 +34,9 @@ def read(path: Path) -> Iterator[Start]:
         if block and (not setting or setting[1] in block):
             if "model_name" in block:
                 yield from [run.end()] if run else []
+                if run and "nb_tasks" in block and run.start.method == block["model_name"]:
+                    # PILOT's later seeds log their settings as the first seed's run left them.
+                    block = run.settings | {"seed": block.get("seed", "")}
                 run = _Run(f"{path}, line {opening[0]}", opening[1], block)
             block = {}
         if setting:

@@ -30,7 +30,7 @@ CIFAR = ("cifar10", "cifar100")  # each has 10,000 test images, equally many of 
 # Settings that change no accuracy, or that the order, the phases and the seed already tell.
 _INCIDENTAL = re.compile(
     r"seed|shuffle|init_cls|increment|num_tasks|nc_first_task|num_classes|permute_classes"
-    r"|(custom_)?class_order|custom_task_order|stop_after|stop_at_task|start_from"
+    r"|nb_(classes|tasks)|(custom_)?class_order|custom_task_order|stop_after|stop_at_task|start_from"
     r"|config|model_config|load_best_args|device|gpu|num_workers|pin_memory"
     r"|(base|results?|checkpoint|log|save|out|output)_(path|dir)|cache_path_\w+|ckpt_name"
     r"|log|logfilename|time_str|timestamp|save_(models|checkpoint_mode|after_interrupt)|savecheck"

@@ -7,7 +7,7 @@ from ..results.analysis import Analysis
 from ..results.result_set import ResultSet
 from ..results.verdict import Confirmed
 from .markup import NOTHING, Bold, Starred, Table, counted, in_cell, listed, mix, percent, setting
-from .stress_findings import OVER, sign_of, with_range
+from .stress_findings import OVER, quantity, sign_of, with_range
 
 LABEL = "tab:class-orders"
 OUTDATED, KEPT, FAILED = "†", "‡", "§"
@@ -131,14 +131,19 @@ def _shuffles(found: Confirmed | None) -> str:
     return with_range(found.computed, sign_of(found))
 
 
-def classifiers(gathered: Sequence[ResultSet]) -> str:
-    """A sentence on whose accuracy is the head's, and whose that of the exemplars' means."""
+def how_measured(gathered: Sequence[ResultSet]) -> str:
+    """Whose accuracy is the head's or the exemplars' means', and whose does not weigh images."""
     known = {m: kind for own in gathered for m in own.methods if (kind := own.classifier(m))}
     parts = [
         f"{kind} for {listed([m for m in known if known[m] == kind], rest='more')}"
         for kind in sorted(set(known.values()))
     ]
-    return f"The classifier is {'; '.join(parts)}." * bool(parts)
+    sentences = [f"The classifier is {'; '.join(parts)}."] * bool(parts)
+    weighs = {run.method: run.weighs for own in gathered for run in own.logs.runs}
+    for unit in sorted(set(weighs.values()) - {"images"}):
+        whose = listed([method for method in weighs if weighs[method] == unit], rest="more")
+        sentences.append(f"The accuracies of {whose} weight {unit} equally, not test images.")
+    return " ".join(sentences)
 
 
 def _note(
@@ -148,7 +153,7 @@ def _note(
     by_order = any(own.results.columns for own in analyses)
     measure = " or ".join(dict.fromkeys(own.measure.words for own in analyses))
     parts = ["In percent" + "; vs. is a gain, and positive is better" * bool(baselines) + "."]
-    parts += filter(None, [classifiers([own.results for own in analyses])])
+    parts += filter(None, [how_measured([own.results for own in analyses])])
     if any(own.results.has_balanced for own in analyses):
         parts.append("Balanced orders are shuffles in which each class comes early and late.")
     if any("±" in cell for cell in cells):
@@ -170,7 +175,9 @@ def _note(
         whom = "the baseline" if baselines else "every other method"
         parts.append(f"Bold: ahead of {whom} in {measure}, at 5% after Holm's correction.")
     if stressed:
-        part = f"The order with the worst {measure} was searched for, then run anew"
+        what = " or ".join(dict.fromkeys(map(quantity, stressed)))
+        how = "chosen by a guide" if all(found.by_guide for found in stressed) else "searched for"
+        part = f"The order with the worst {what} was {how}, then run anew"
         kinds = {
             f"{percent(found.level)} interval {OVER[found.over]}"
             for found in stressed

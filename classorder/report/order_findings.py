@@ -54,9 +54,9 @@ def standard_orders(analysis: Analysis) -> Iterator[str]:
     """What `hard-first` and `clumped` are for, and what they did to these methods."""
     if falls := _against_mean(analysis, "hard-first", AVERAGE.name):
         spared = [method for method, own in falls.items() if own.mean > -TIED]
-        rest = f"but does not for {listed(spared)}" if spared else "so compare the methods' falls"
+        rest = f", but does not for {listed(spared)}" if spared else ""
         yield (
-            f"The order hard-first is made to lower every learner's average accuracy, {rest}: "
+            f"The order hard-first is made to lower every learner's average accuracy{rest}: "
             f"{_by_noise(falls)}."
         )
     if falls := _against_mean(analysis, "clumped", FINAL.name):

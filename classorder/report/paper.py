@@ -13,7 +13,7 @@ from ..results.analysis import Analysis
 from ..version import __version__
 from .cautions import disagreements
 from .drawing import Picture
-from .main_table import LABEL, classifiers
+from .main_table import LABEL, how_measured
 from .markup import (
     LATEX_PACKAGES,
     Table,
@@ -77,9 +77,9 @@ def _orders(analyses: Sequence[Analysis]) -> str:
         if unknown := [label for label in results.labels if label not in results.phases]:
             blocks.append(r"\noindent " + ",\n".join(map(latex_text, unknown)) + ".")
             log.warning(
-                "orders.tex has only the labels of %d orders. Their classes are in a study's or a "
+                "orders.tex has only the labels of %s. Their classes are in a study's or a "
                 "stress test's folder, and not in a file of results.",
-                len(unknown),
+                counted(len(unknown), "order"),
             )
         blocks.append(r"\endgroup")
     return "\n\n".join(blocks)
@@ -116,10 +116,12 @@ def _words(sentences: Sequence[str]) -> int:
 
 
 def _design(analyses: Sequence[Analysis], named: bool) -> Iterator[str]:
-    methods = counted(len({method for own in analyses for method in own.levels}), "method")
+    methods = counted(len({method for own in analyses for method in own.every}), "method")
     mixes, seeds = {mix(own.results) for own in analyses}, {_seeds(own) for own in analyses}
     counts = [level.count for own in analyses for level in own.levels.values()]
-    if len(mixes) == len(set(counts)) == 1 and (named or len(next(iter(mixes)).split()) < 30):
+    drawn = [len(own.results.orders_of(own.results.pooled)) for own in analyses]
+    is_shared = len(mixes) == len({*counts, *drawn}) == 1
+    if is_shared and (named or len(next(iter(mixes)).split()) < 30):
         orders = mixes.pop()
     else:
         orders = f"{_range(counts)} class orders"
@@ -134,21 +136,25 @@ def _design(analyses: Sequence[Analysis], named: bool) -> Iterator[str]:
     results = [own.results for own in analyses]
     pooled = [(own.columns, own.orders_of(own.pooled)) for own in results]
     more = [name for columns, mean in pooled for name in columns if columns[name][0] not in mean]
+    stressed = [found for own in results for found in own.confirmed]
+    more += ["the worst and the best order found"] * bool(stressed)
     yield text + (f", and also with {listed(list(dict.fromkeys(more)))}." if more else ".")
     runs = [own.runs.drop_duplicates(["method", "order_id", "seed"]) for own in results]
     numbers = list(dict.fromkeys(seed for own in runs for seed in own["seed"] if seed))
     text = f"That makes {counted(sum(map(len, runs)), 'run')}"
-    if 0 < len(numbers) <= MOST_SEEDS:
+    if 0 < len(numbers) <= MOST_SEEDS and all(seed.isdecimal() for seed in numbers):
         text += f" (seed{'s' * (len(numbers) > 1)} {', '.join(numbers)})"
+    if searched := sum(found.search_runs * (1 + bool(found.baseline)) for found in stressed):
+        text += f", after {searched} for the search"
     origins = [origin for own in results for origin in own.origins]
     guides = {str(o["guide"]) for o in origins if "guide" in o and "version" not in o}
     if guides:  # so they are not the stored ones, which other papers can compare with
-        text += f", on orders that classorder computed with the guide {listed(sorted(guides))}"
+        text += f"; classorder computed the guided orders with the guide {listed(sorted(guides))}"
         text += ", which saw test accuracy" * any("saw_test" in origin for origin in origins)
     elif versions := {str(origin["version"]) for origin in origins if "version" in origin}:
-        text += f", on classorder's standard orders {listed(sorted(versions))}"
+        text += f"; the standard orders are classorder's {listed(sorted(versions))}"
     yield f"{text}."
-    yield from filter(None, [classifiers(results)])
+    yield from filter(None, [how_measured(results)])
 
 
 def _seed_counts(analysis: Analysis) -> list[int]:

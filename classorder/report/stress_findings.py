@@ -110,7 +110,8 @@ def _verdict(found: Confirmed) -> str:
         "reversed": "The orders differ, but the wrong way round, in",
         "not-shown": "The order is not shown to matter for",
     }[found.verdict or ""]
-    return f"{start} the {what}: the best order found beats the worst by {spread}."
+    gap = "beats the worst by" if found.spread.mean > 0 else "minus the worst is"
+    return f"{start} the {what}: the best order found {gap} {spread}."
 
 
 def _worst_case(found: Confirmed) -> str:
@@ -126,16 +127,19 @@ def _worst_case(found: Confirmed) -> str:
     if found.verdict == "identical":
         return f"It is {worst}{unit} on both extremes of the search, and on the shuffles."
     if lowest := found.lowest:
+        failed = f"The search failed to find the worst order from {searched}"
+        failed = "The guide missed the worst order" if found.by_guide else failed
         picked = ", allowing for having picked it" * bool(lowest.value.ends)
         return (
-            f"The search failed to find the worst order from {searched}: its choice gives {worst} "
+            f"{failed}: its choice gives {worst} "
             f"on the test set, {others}. The worst value confirmed is on "
             f"{_LOWEST.get(lowest.family, f'the order {lowest.label}')}: "
             f"{in_words(lowest.value, unit, sign, found.level)}{picked}."
         )
     fresh = " with fresh seeds" * ("seeds" in (found.over or ""))
+    how = "chosen by a guide with no search" if found.by_guide else f"searched for on {searched}"
     return (
-        f"The worst order, searched for on {searched} and run on the test set{fresh}, is at least "
+        f"The worst order, {how} and run on the test set{fresh}, is at least "
         f"this bad: {in_words(found.worst, unit, sign, found.level)}; {others}."
     )
 
@@ -163,12 +167,12 @@ def _ease(found: Confirmed) -> str | None:
     explains = found.verdict == "matters" and found.measure == AVERAGE.name
     if not explains or found.ease is None or found.spread is None:
         return None
-    easy = "the classes that gain most" if found.baseline else "easy classes"
+    easy = "the classes that gain most" if found.baseline else "its most accurate classes"
     if found.ease < 0.05:
-        return f"None of the spread is only {easy} coming first"
+        return f"None of the spread is from {easy} coming first"
     if found.ease >= found.spread.mean:
-        return f"All of the spread could be only {easy} coming first ({found.ease:.2f} points)"
-    return f"Of the spread, {found.ease:.2f} points are only {easy} coming first"
+        return f"All of the spread could be from {easy} coming first ({found.ease:.2f} points)"
+    return f"Of the spread, {found.ease:.2f} points are from {easy} coming first"
 
 
 def _seedless(found: Confirmed) -> str:
@@ -214,8 +218,8 @@ def explanation(found: Confirmed, results: ResultSet) -> tuple[list[str], list[T
     paragraphs, insight, title = [], found.insight, results.class_title
     if ease := _ease(found):
         paragraphs.append(
-            f"{ease}. That is the spread which remains with each class held at its mean accuracy, "
-            "as a learner that never forgets would show it."
+            f"{ease}. That is the spread which remains with each class held at its mean accuracy. "
+            "That may be low because the class is hard to learn, or because it is soon forgotten."
         )
     if insight is None or found.verdict != "matters" or found.lowest:
         return paragraphs, []

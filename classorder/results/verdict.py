@@ -135,6 +135,7 @@ class Confirmed(BaseModel):
     errors: list[str] = []  # of the confirmation's runs
     search: list[SearchRun] = []
     description: str | None = None  # of a search that needed no runs
+    by_guide: bool = False  # there was no search: the orders are the guide's
     optimal: bool = False  # both orders are proved the extremes on the search's split
     proved_identical: bool = False
     rules: list[str] = []

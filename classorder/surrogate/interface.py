@@ -27,6 +27,7 @@ _STARTS = {
 
 class Surrogate(ABC):
     needs_runs = False
+    is_guide = False  # it chooses without the learner, so its orders are no search's
 
     @property
     def starts_slowly(self) -> bool:
@@ -72,6 +73,7 @@ class GuideSurrogate(Surrogate):
     measure: str
     order: Callable[[str], Order]  # of a family
     distances: Callable[[], DistanceMatrix]
+    is_guide = True
 
     @property
     def starts(self) -> list[Proposal]:
@@ -145,8 +147,9 @@ class FittedSurrogate(Surrogate):
         if not self.guide:
             return self._search([]).propose(0, [])[len(self.earlier) :]
         tried = {Order(run.outcome.phases).id for run in self.earlier}
-        starts = {start.order.id: start for start in self.guide.starts}
-        return [start for key, start in starts.items() if key not in tried]
+        first, *rest = {start.order.id: start for start in self.guide.starts}.values()
+        needless = tried if first.order.id in tried else ()  # the first sets the two splits level
+        return [first, *(start for start in rest if start.order.id not in needless)]
 
     def _earned(
         self, runs: Runs, guide: GuideSurrogate, worst: Extreme, best: Extreme
@@ -156,9 +159,13 @@ class FittedSurrogate(Surrogate):
         If the runs held one guess alone, the other end goes with it.
         """
         question, starts = self.question, {start.order.id for start in guide.starts}
-        tried = [Extreme(Order(run.outcome.phases), run.value(question.measure)) for run in runs]
+        every = [Extreme(Order(run.outcome.phases), run.value(question.measure)) for run in runs]
+        earlier, own = every[: len(self.earlier)], every[len(self.earlier) :]
+        # The user's runs are on the test split: an order that ran on both tells how far off it is.
+        gaps = [a.predicted - b.predicted for a in own for b in earlier if a.order.id == b.order.id]
+        tried = own + [Extreme(one.order, one.predicted + fmean(gaps)) for one in earlier if gaps]
         lowest, *_, highest = sorted(tried * 2, key=lambda one: question.sign * one.predicted)
-        guesses = sum(one.order.id not in starts for one in tried[len(self.earlier) :])
+        guesses = sum(one.order.id not in starts for one in own)
         is_low, is_high = (one.order.id not in starts for one in (lowest, highest))
         low = worst if is_low else lowest
         high = best if is_high or (is_low and guesses == 1) else highest

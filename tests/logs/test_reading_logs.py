@@ -188,6 +188,24 @@ def test_mammoth_is_read_and_never_run(tmp_path):
     assert not marker.exists()
 
 
+def test_mammoths_rows_may_be_padded_with_zeros(tmp_path):
+    means = "'accmean_task1': 80.0, 'accmean_task2': 25.0, 'accmean_task3': 50.0}"
+    line = mammoth([[80, 0, 0], [50, 0, 0], MATRIX[2]])[:-1] + ", " + means
+    (run,) = read_logs([write(tmp_path / "logs.pyd", [line])]).runs
+    assert run.outcome.accuracy == pytest.approx([80, 25, 50])
+
+
+def test_pilots_later_seeds_are_of_the_first_seeds_method(tmp_path):
+    left = {"backbone_type": "vit", "later_lr": 0.025, "nb_classes": 10, "nb_tasks": 5}
+    lines = pycil("ease", 0, 80, backbone_type="vit", later_lr=0)
+    lines += pycil("ease", 1, 81, **left) + pycil("ease", 2, 82, **left)
+    lines += pycil("ease", 0, 90, backbone_type="vit", later_lr=0.5)  # another process
+    assert finals(read_logs([write(tmp_path / "a.log", lines)])) == {
+        "ease (later_lr=0)": [40, 41, 42],
+        "ease (later_lr=0.5)": [50],
+    }
+
+
 def test_mammoths_phases_are_equal_only_where_its_accuracies_allow(tmp_path):
     equal, large_first = [[80.02], [50.5, 70]], [[100 * 5601 / 7000], [50.5, 70]]
     lines = [mammoth(equal), mammoth(large_first, model="der")]

@@ -1,9 +1,10 @@
 """Logs in a report, a plot and a prediction, and beside other results."""
 
 import json
+from pathlib import Path
 
 import pytest
-from log_tools import pycil, shuffled, write
+from log_tools import mammoth, pycil, shuffled, write
 from typer.testing import CliRunner
 
 from classorder import RunResult, plot, predict_accuracy, standard_orders
@@ -59,6 +60,14 @@ def test_standard_orders_that_were_pasted_keep_their_names_and_roles(report):
     (numbers,), _ = report("logs")
     assert {run["order"]: run["accuracy"][-1] for run in numbers["logs"]["runs"]} == finals
     assert numbers["means"][0]["mean"] == pytest.approx(41)
+
+
+def test_a_paper_says_whose_accuracies_weight_phases_equally(report):
+    write("logs/logs.pyd", [mammoth([[100 * 5601 / 7000], [50.5, 70]], seed=None)])
+    report("logs", "--paper", "paper")
+    for name in ("table", "paragraph"):
+        text = Path(f"paper/{name}.tex").read_text()
+        assert "er weight phases equally" in text and "unseeded" not in text
 
 
 def test_logs_without_a_finished_run_say_why(classorder):

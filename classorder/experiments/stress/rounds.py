@@ -110,6 +110,7 @@ class Searched:
     runs: list[Comparison]
     distances: DistanceMatrix | None = None  # what the surrogate borrowed
     description: str | None = None  # of a search that needed no runs
+    by_guide: bool = False  # the learner had no part in the choice
 
 
 @dataclass(frozen=True)
@@ -141,7 +142,8 @@ class Searcher:
         worst, best = self.record.chosen(self._key("extremes", observed), choose)
         orders = self.question.order(worst.phases), self.question.order(best.phases)
         found = Extremes(*orders, worst.predicted, best.predicted, worst.optimal, worst.identical)
-        return Searched(found, runs, self.surrogate.borrowed(observed), self.surrogate.description)
+        distances, description = self.surrogate.borrowed(observed), self.surrogate.description
+        return Searched(found, runs, distances, description, self.surrogate.is_guide)
 
     @property
     def must_compute_first(self) -> bool:

@@ -62,6 +62,7 @@ def confirmed_of(finding: Finding, manifest: Manifest) -> Confirmed:
         errors=finding.errors,
         search=[_search_run(run, question.measure) for run in searched.runs],
         description=searched.description,
+        by_guide=searched.by_guide,
         optimal=searched.extremes.optimal,
         proved_identical=searched.extremes.identical,
         rules=[str(rule) for rule in question.space.rules],

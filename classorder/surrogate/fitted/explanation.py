@@ -70,7 +70,7 @@ def class_ease(runs: Sequence[Observed]) -> dict[str, float] | None:
 def ease_spread(worst: Order, best: Order, runs: Sequence[Observed], measure: str) -> float | None:
     """Best minus worst, with each class held at its mean accuracy. None without `per_class`.
 
-    So much of a spread is only that easy classes come first, as it would be with no forgetting.
+    So much of a spread is from the learner's most accurate classes coming first.
     """
     layout = Layout.of(runs[0].outcome)
     own = [run.outcome for run in runs]

@@ -6,7 +6,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from classorder import Constraints, InputError, Order, make_order, run_study, stress_test
+from classorder import (
+    Constraints,
+    InputError,
+    Order,
+    make_order,
+    run_study,
+    stress_test,
+    write_report,
+)
 from classorder.experiments.task import StoredTask
 
 pytestmark = pytest.mark.usefixtures("workspace", "no_figures", "rough_insight")
@@ -70,13 +78,24 @@ def test_no_runs_only_confirm_the_guides_orders(measure, families):
     assert not calls("val") and found["runs"] == {"search": 0, "confirm": 6}
     assert [Order.load(found[end]["order"]).id for end in ("worst", "best")] == ids(*families)
     assert found["worst"]["predicted"] is None
+    said = " ".join(*write_report("stress", out="r.md").values())
+    assert "guide" in said and "searched for" not in said + Path("r.md").read_text()
+
+
+@pytest.mark.parametrize("gap", [-32, 32])
+def test_the_gap_between_the_splits_picks_no_order(gap):
+    def learner(order, seed, split):
+        return [value - 5 + gap * (split == "val") for value in breaks_on_one_order(order, seed)]
+
+    run_study(dataset="digits", method=learner)
+    stress(learner, from_="study")
+    assert Order.load("stress/worst.json").id == CLUMPED.id
 
 
 def test_the_users_runs_replace_the_searchs_own_and_are_owned_up_to():
     run_study(dataset="digits", method=by_ease)
     stress(from_="study", runs=3)
-    assert calls("val")[0] == ids("easy-first")[0]
-    assert not set(ids("hard-first", "clumped")) & set(calls("val"))
+    assert calls("val")[:2] == ids("hard-first", "easy-first") and CLUMPED.id not in calls("val")
     assert confirmed()["searched_on"] == "test"
     with pytest.raises(InputError, match="no run of"):
         stress(from_="study", per_phase=5)
