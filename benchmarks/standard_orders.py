@@ -225,7 +225,8 @@ def search(options):
             for name, guide in ("guided", None), ("shuffled", "none"):
                 orders.append(folder / f"{name}-{measure}.json")
                 worst_order(options, method, measure, guide).save(orders[-1])
-        study(options, f"search-{method}", f"confirm-{method}", method=method, orders=orders)
+        asked = {"method": method, "orders": [*orders, "hard-first", "clumped"], "seeds": [0, 1, 2]}
+        study(options, f"search-{method}", f"confirm-{method}", **asked)
 
 
 PARTS = {
