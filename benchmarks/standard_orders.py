@@ -4,7 +4,7 @@
 
 table      the methods of standard-orders.toml on the standard orders
 he         He et al.'s six baselines on three even and three group orders
-published  the published orders in --published, for --methods
+published  the published orders in --published, and the lowest of them with two new seeds
 search     the worst order by four guided runs and by eight from shuffles, trained on test
 base       a first phase of 50 classes
 folder     the same images as a user's folder, with the proxy as the guide
@@ -86,7 +86,8 @@ def keep(name, rows):
 
 def study(options, name, folder=None, **more):
     more = {"root": small_root(options), "out": options.out / (folder or name)} | more
-    keep(name, co.run_study(STUDY, **more))
+    keep(name, rows := co.run_study(STUDY, **more))
+    return rows
 
 
 def table(options):
@@ -99,8 +100,11 @@ def he(options):
 
 def published(options):
     for method in options.methods:
-        orders = sorted(options.published.glob(options.pattern))
-        study(options, f"published-{method}", "published", method=method, orders=orders)
+        orders = sorted(options.published.glob("*.txt"))
+        rows = study(options, f"published-{method}", "published", method=method, orders=orders)
+        lowest = rows.set_index("order")[COLUMNS[-2:]].idxmin().unique()
+        again = {"orders": [options.published / f"{name}.txt" for name in lowest], "seeds": [1, 2]}
+        study(options, f"published-lowest-{method}", "published", method=method, **again)
 
 
 def base(options):
@@ -240,9 +244,8 @@ if __name__ == "__main__":
     parser.add_argument("--root", type=Path, required=True)
     parser.add_argument("--published", type=Path)
     parser.add_argument("--methods", nargs="+", default=TWO, help="but for table and he")
-    parser.add_argument("--pattern", default="*.txt", help="of the published orders")
     parser.add_argument("--out", type=Path, default=OUT / "standard-orders")
-    parser.add_argument("--sets", type=int, default=4)
+    parser.add_argument("--sets", type=int, default=8)
     options = parser.parse_args()
     RESULTS.mkdir(exist_ok=True)
     options.out.mkdir(parents=True, exist_ok=True)

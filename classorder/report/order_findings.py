@@ -41,7 +41,8 @@ def changes_of_place(analysis: Analysis) -> Iterator[str]:
                     ends = "turns into a loss" if abs(here) >= TIED else "vanishes"
                     what = f"the gain of {a} over {b} {ends}"
                 figures = f"{here:+z.2f}, against {mean:+.2f} on the shuffles"
-                text = f"on {name}, {what} in {own.measure.words} ({figures})"
+                order = "the order " * (name in analysis.results.methods) + name
+                text = f"on {order}, {what} in {own.measure.words} ({figures})"
                 changes[_beyond(against)].append(text)
     for verdict, named in changes.items():
         if named:

@@ -240,8 +240,8 @@ def _give_roles(results: ResultSet, recorded: Roles) -> None:
     if "balanced" in {*recorded.values(), *map(role_named, rows["family"].unique())}:
         # A family of its own, so that no other shuffle takes it into the mean.
         usual = rows["order_id"].isin([k for k, o in results.orders.items() if is_usual(o.origin)])
-        usual |= rows["order"].map(plain_family) == f"seed-{ICARL_SEED}"
-        rows.loc[usual, "family"] = "icarl"
+        usual |= rows["order"].map(plain_family) == (own_family := f"seed-{ICARL_SEED}")
+        rows.loc[usual & (rows["family"] != "icarl"), "family"] = own_family
     sizes = rows.groupby("family")["order_id"].nunique()
     claimed = {family: role_named(family) for family in rows["family"].unique()}
     any_drawn = bool(set(claimed.values()) & set(DRAWN))
