@@ -23,6 +23,9 @@ _STARTS = {
     "final_accuracy": ("clumped", "spread", "hard-first"),
     "forgetting": ("easy-first", "hard-first", "clumped"),  # only what was learnt can be lost
 }
+# The model fits the val images' luck too, so its guesses look worse there than they are. A guess
+# must pass the guide's orders by this share of their range.
+LEAD = 0.1
 
 
 class Surrogate(ABC):
@@ -154,7 +157,7 @@ class FittedSurrogate(Surrogate):
     def _earned(
         self, runs: Runs, guide: GuideSurrogate, worst: Extreme, best: Extreme
     ) -> tuple[Extreme, Extreme]:
-        """The model's orders replace the guide's only where another order has done better.
+        """The model's orders replace the guide's only where another order has clearly outdone them.
 
         If the runs held one guess alone, the other end goes with it.
         """
@@ -164,9 +167,13 @@ class FittedSurrogate(Surrogate):
         # The user's runs are on the test split: an order that ran on both tells how far off it is.
         gaps = [a.predicted - b.predicted for a in own for b in earlier if a.order.id == b.order.id]
         tried = own + [Extreme(one.order, one.predicted + fmean(gaps)) for one in earlier if gaps]
-        lowest, *_, highest = sorted(tried * 2, key=lambda one: question.sign * one.predicted)
+        tried.sort(key=lambda one: question.sign * one.predicted)
+        guided = [one for one in tried if one.order.id in starts] or tried
+        lowest, highest = guided[0], guided[-1]
+        margin = LEAD * abs(highest.predicted - lowest.predicted)
+        is_low = abs(tried[0].predicted - lowest.predicted) > margin
+        is_high = abs(tried[-1].predicted - highest.predicted) > margin
         guesses = sum(one.order.id not in starts for one in own)
-        is_low, is_high = (one.order.id not in starts for one in (lowest, highest))
         low = worst if is_low else lowest
         high = best if is_high or (is_low and guesses == 1) else highest
         return (low, high) if low.order.id != high.order.id else (worst, best)

@@ -231,7 +231,7 @@ def test_a_stress_test_takes_a_method_class():
         pass
 
     plan = stress_test(dataset=DATA, method=Mine, per_phase=2, runs=4, plan=True)
-    assert (len(plan["pending"]), plan["done"]) == (4, False)
+    assert (len(plan["pending"]), plan["done"]) == (3, False)  # the guide's orders
 
 
 def test_the_example_gives_a_frame_and_a_figure():

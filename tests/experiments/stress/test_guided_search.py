@@ -69,6 +69,18 @@ def test_the_guides_order_stands_until_another_does_worse():
     assert found["worst"]["mean"] == pytest.approx(40, abs=0.3)
 
 
+@pytest.mark.parametrize(("lead", "stands"), [(1, True), (5, False)])
+def test_a_guess_must_pass_the_guides_order_clearly(lead, stands):
+    known = dict(zip(ids("hard-first", "easy-first", "clumped"), (50, 70, 60), strict=True))
+
+    def learner(order, seed, split):
+        scores = by_ease(order, seed, split)["accuracy"]
+        return list(scores - np.mean(scores) + known.get(order.id, 50 - lead))
+
+    stress(learner)
+    assert ([Order.load("stress/worst.json").id] == ids("hard-first")) == stands
+
+
 @pytest.mark.parametrize(
     ("measure", "families"),
     [("average_accuracy", ("hard-first", "easy-first")), ("final_accuracy", ("clumped", "spread"))],
