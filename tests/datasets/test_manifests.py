@@ -131,12 +131,6 @@ def test_class_lists_as_people_save_them(tmp_path, name, text):
     assert load_manifest(tmp_path / name).classes == ("sea lion", "cat", "dog, small")
 
 
-def test_lines_above_a_heading_are_named_when_skipped(tmp_path, caplog):
-    (tmp_path / "a.txt").write_text("box\nlabel\ncat\ndog\n")
-    assert load_manifest(tmp_path / "a.txt").classes == ("cat", "dog")
-    assert "'box', 'label'" in caplog.text
-
-
 def test_a_list_of_synset_ids_gets_imagenets_hypernyms(tmp_path):
     (tmp_path / "a.txt").write_text("n01443537 goldfish, Carassius auratus\nN01440764\n")
     manifest = load_manifest(tmp_path / "a.txt")
@@ -151,6 +145,9 @@ def test_a_list_of_synset_ids_gets_imagenets_hypernyms(tmp_path):
         ("a.txt", "", "has no classes"),
         ("a.txt", "a\nb\na", "'a' more than once"),
         ("a.txt", "Animals\n\ncat\ndog\nfox", "'Animals' stands apart"),
+        ("a.txt", "box\nlabel\ncat\ndog", "'box', 'label' may be classes"),
+        ("a.txt", "box\n\nlabel\n\ncat\n\ndog", "'box', 'label' may be classes"),
+        ("a.txt", "cat\ndog\n\nVehicles:\ncar\nbus", "'cat', 'dog', 'Vehicles:' may be"),
         ("a.txt", "Fish\nn01443537\nn01440764", "but also 'Fish'"),
         ("a.csv", "id,name\n1,a\n2,b", "count from 0"),
         ("a.txt", "cat, dog, fox", "one class on each line"),

@@ -268,12 +268,15 @@ def _has_folder(root: Path, name: str) -> bool:
 def _without_title(path: Path, lines: Sequence[tuple[int, str]]) -> Sequence[tuple[int, str]]:
     """Taking a title for a class, or a class for a title, would shift every label id."""
     texts = [text for _, text in lines]
+    gaps = [place for place in range(1, len(lines)) if lines[place][0] > lines[place - 1][0] + 1]
     for place, text in enumerate(texts[:5]):
         if heading_key(text) in CLASS_HEADINGS or text.endswith(":"):
-            if place:  # they may be classes, and the last of them named 'label'
-                warn_once(f"{path}: skipped {some(texts[: place + 1])} as a title and a heading.")
-            return lines[place + 1 :]
-    gaps = [place for place in range(1, len(lines)) if lines[place][0] > lines[place - 1][0] + 1]
+            if place == 0 or (place == 1 and gaps[:1] == [1] and 2 not in gaps):
+                return lines[place + 1 :]
+            raise InputError(
+                f"{path}: {some(texts[: place + 1])} may be classes, or a title and a heading. "
+                "Start a title with #, or give the classes as a .json list."
+            )
     if len(gaps) == 1 and gaps[0] <= 2 < len(lines) - gaps[0]:
         raise InputError(
             f"{path}: {texts[0]!r} stands apart from the other lines. If it is a title, start it "
