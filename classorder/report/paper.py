@@ -184,6 +184,9 @@ def _method(analyses: Sequence[Analysis]) -> Iterator[str]:
         yield "The orders were chosen, not drawn at random."
     if any(own.results.is_constrained for own in analyses):
         yield "The random orders obey given constraints on the classes."
+    logged = (run for own in analyses for run in own.results.logs.runs)
+    if len({run.seed for run in logged if run.start.framework == "pycil"}) > 1:
+        yield "The logged seeds are PyCIL's, whose published code always gives torch the seed 1."
     if any(mean.these_seeds_only for mean in means):
         yield "Intervals are over orders, so the comparisons hold only for the seeds that we ran."
     elif any(mean.parts and mean.parts.seed_effects for mean in means):

@@ -104,10 +104,11 @@ def test_the_first_own_run_shows_what_no_config_states():
     assert plan().attrs["pending"] == [1]
 
 
-def test_a_log_whose_test_batches_voted_is_pooled_only_with_runs_that_vote():
+def test_a_log_whose_test_batches_voted_is_pooled_only_with_runs_that_vote(caplog):
     write("exps/wa.json", [json.dumps(CONFIG | {"batchwise_prompt": True})])
     write("logs/wa.log", pycil("wa", 1993, 80, memory_size=2000, batchwise_prompt=True))
     assert set(plan()["method"]) == {"wa", "wa (logged)"}
+    assert "switches batchwise_prompt off" in caplog.text
     assert set(plan(PYCIL + "set = { batchwise_prompt = true }")["method"]) == {"wa"}
 
 

@@ -70,6 +70,11 @@ def test_a_paper_says_whose_accuracies_weight_phases_equally(report):
         assert "er weight phases equally" in text and "unseeded" not in text
 
 
+def test_a_paper_does_not_pass_pycils_seeds_off_as_torchs(logs, report):
+    report(logs, "--paper", "paper")
+    assert "gives torch the seed 1" in Path("paper/paragraph.tex").read_text()
+
+
 def test_logs_without_a_finished_run_say_why(classorder):
     write("logs/a.log", pycil("lwf", 0, 20, done=1))
     assert "1 of 5 phases" in classorder("report", "logs", exit_code=2).stderr

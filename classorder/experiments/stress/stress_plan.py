@@ -178,6 +178,12 @@ class StressPlan(Plan):
                 guide = self._guide()
             surrogate = replace(fitted, guide=guide, earlier=self._earlier[spec.name])
             subject = replace(subject, saw_test=bool(self._earlier[spec.name]))
+        if earlier := self._earlier[spec.name]:
+            why = "--runs 0 searches nothing" if surrogate.is_guide else "it is searched exactly"
+            use = "inform the search" if subject.saw_test else f"are not used: {why}"
+            warn_once(f"The earlier runs of {spec.name} ({len(earlier)}) {use}.")
+        if exact and not guide and self.study.guide not in (None, NO_GUIDE):
+            warn_once(f"The guide is not used for {spec.name}: it is searched exactly.")
         if guide and self.matrices.guide_source.found.saw_test:
             subject = replace(subject, saw_test=True)
         formula = exact if exact and exact.deterministic else None
@@ -202,8 +208,6 @@ class StressPlan(Plan):
         base, alone = self.baseline.name if self.baseline else None, len(self.tested) == 1
         for label in (spec.name for spec in self.tested):
             found[label] = earlier_runs(sources, self.question, label, base, alone=alone)
-            if paths:
-                log.info("The search for %s knows %d earlier runs.", label, len(found[label]))
         if self.request.from_ and not any(found.values()):
             there = some(method for results in sources for method in results.methods)
             raise InputError(

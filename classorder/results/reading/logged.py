@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from ...errors import InputError, unknown
 from ...files import read_json
+from ...learners.frameworks.launchers.hooks import VOTING
 from ...learners.outcome import Outcome
 from ...logs.facil import FIXED_ORDER
 from ...logs.search import find_starts
@@ -236,6 +237,8 @@ def _joined(
         for label, keys in differing.items():
             if method.label.casefold() in (label.casefold(), first[label].method.casefold()):
                 why = f"they differ in {', '.join(keys[:5])}" if keys else "other logs fit it too"
+                for vote in set(VOTING).intersection(keys):
+                    why += f" (classorder switches {vote} off unless the method's `set` gives it)"
                 reasons[label] = why
     for label in (label for label in variants if label not in joined):
         is_taken = label.casefold() in taken

@@ -104,6 +104,14 @@ def test_the_gap_between_the_splits_picks_no_order(gap):
     assert Order.load("stress/worst.json").id == CLUMPED.id
 
 
+def test_an_exact_search_says_that_it_uses_no_guide_and_no_earlier_runs(caplog):
+    options = {"dataset": "toy.npz", "per_phase": 2, "method": "ncm"}
+    run_study(**options, orders=["balanced"])
+    stress_test(**options, from_="study", guide="toy.npz")
+    assert "are not used" in caplog.text and "guide is not used" in caplog.text
+    assert confirmed()["searched_on"] != "test"
+
+
 def test_the_users_runs_replace_the_searchs_own_and_are_owned_up_to():
     run_study(dataset="digits", method=by_ease)
     stress(from_="study", runs=3)
