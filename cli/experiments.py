@@ -172,7 +172,9 @@ def study(
         _print_results(rows, made.out)
         if blank:
             print(f"Runs to train: {blank}. Paste their orders from {made.out / 'orders'}.")
-            print("Then give 'report' the new logs too, or fill in results.csv, in percent.")
+            print(
+                "Then fill in results.csv, in percent, or give 'report' logs that name the order."
+            )
         again = ["classorder", "report", str(made.out), *(f"--baseline={b}" for b in baselines)]
         if not (plan and _print_jobs(made, status, shlex.join(again))):
             print_next(*again, *["--paper", "paper"] * bool(chapters))

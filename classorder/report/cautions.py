@@ -8,11 +8,14 @@ from ..results.over_orders import Estimate
 from ..results.result_set import ResultSet, RunKey
 from .markup import counted, in_words, listed, mix
 
+DROPPED = "A gain leaves out the runs that the other method lacks, which the means include."
+
 
 def cautions(analysis: Analysis) -> Iterator[str]:
     results = analysis.results
     yield from disagreements(analysis)
     yield from _seeds(analysis)
+    yield from [DROPPED] * analysis.drops_runs
     varied = any(gain.count > 1 and not gain.identical for gain in analysis.gains.values())
     if varied and not results.has_balanced:
         yield (
@@ -141,15 +144,14 @@ def _seeds(analysis: Analysis) -> Iterator[str]:
 
 
 def _chosen(results: ResultSet) -> Iterator[str]:
-    ran = set(results.runs["family"])
     if results.by_label and results.pooled != results.chosen:
         yield (
             "Nothing records how these orders were drawn, so their labels are taken at their word. "
             "The intervals speak of other orders only if these were drawn at random."
         )
-    if not (chosen := [family for family in results.chosen if family in ran]):
+    if not results.chosen:
         return
-    names = listed(chosen, rest="more")
+    names = listed(results.chosen, rest="more")
     if results.pooled == results.chosen:
         yield f"Every order was chosen, not drawn ({names}), so nothing here speaks of shuffles."
     elif not results.has_balanced:  # there the table's columns say so

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ..results.analysis import ALL, WITHIN, Analysis
 from ..results.baseline_order import Difference
 from ..results.order_effect import ORDERS_FOR_A_CORRELATION
-from ..results.over_orders import ORDERS_FOR_A_CLAIM, Estimate, OverOrders
+from ..results.over_orders import ORDERS_FOR_A_CLAIM, Estimate, OverOrders, behind_gain
 from .cautions import about_the_runs, cautions
 from .markup import MOST_NAMED, counted, every_run, in_words, listed, lowest_order
 from .order_findings import changes_of_place, incomplete_sets, standard_orders, swaps
@@ -61,7 +61,8 @@ def _gains(analysis: Analysis, baseline: str) -> Iterator[str]:
 
 def _gain(analysis: Analysis, method: str, baseline: str, gain: OverOrders) -> str:
     orders = counted(gain.count, "order")
-    ours, theirs = (analysis.pooled[m].on(gain.orders).order_means for m in (method, baseline))
+    both = behind_gain(analysis.pooled[method], analysis.pooled[baseline])
+    ours, theirs = (runs.order_means for runs in both)
     values = f"{analysis.measure.words} {ours.mean():.2f} against {theirs.mean():.2f}"
     if gain.identical:
         return (

@@ -6,6 +6,7 @@ from ..measures import Measure
 from ..results.analysis import Analysis
 from ..results.result_set import ResultSet
 from ..results.verdict import Confirmed
+from .cautions import DROPPED
 from .markup import NOTHING, Bold, Starred, Table, counted, in_cell, listed, mix, percent, setting
 from .stress_findings import OVER, quantity, sign_of, with_range
 
@@ -194,6 +195,8 @@ def _note(
         parts.append(f"The last column is the mean and the range over {many} shuffles.")
     if baselines and any(len({own.count for own in a.levels.values()}) > 1 for a in analyses):
         parts.append("A gain is over the orders that both methods ran.")
+    if any(own.drops_runs for own in analyses):
+        parts.append(DROPPED)
     if any(own.results.outdated for own in analyses):
         parts.append(f"{OUTDATED} Its runs are outdated: an earlier version trained them.")
     if any(own.results.kept for own in analyses):

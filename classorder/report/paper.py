@@ -11,7 +11,7 @@ from ..orders.published import NAMED, PODNET
 from ..progress import log
 from ..results.analysis import Analysis
 from ..version import __version__
-from .cautions import disagreements
+from .cautions import DROPPED, disagreements
 from .drawing import Picture
 from .main_table import LABEL, how_measured
 from .markup import (
@@ -105,7 +105,7 @@ def _paragraph(analyses: Sequence[Analysis]) -> str:
         for extra in [*changes, *standard_orders(own), *_order_effect(own), *uncorrected]:
             sentences += [extra] * (_words([*design, *sentences, extra]) <= MOST_WORDS)
     first, *rest = [latex_text(sentence) for sentence in design + sentences if sentence]
-    families = {kind for own in analyses for kind in own.results.kinds}
+    families = {own.results.kinds[k] for own in analyses for k in own.results.finished_orders}
     keys = [f"classorder:{key}" for key, used in SOURCES.items() if families & set(used)]
     cited = rf"~\cite{{{','.join(keys)}}}" * bool(keys)
     return "\n".join([rf"{first.removesuffix('.')}{cited} (Table~\ref{{{LABEL}}}).", *rest]) + "\n"
@@ -138,7 +138,15 @@ def _design(analyses: Sequence[Analysis], named: bool) -> Iterator[str]:
     more = [name for columns, mean in pooled for name in columns if columns[name][0] not in mean]
     stressed = [found for own in results for found in own.confirmed]
     more += ["the worst and the best order found"] * bool(stressed)
-    yield text + (f", and also with {listed(list(dict.fromkeys(more)))}." if more else ".")
+    lacking = any(
+        own.runs_on(orders, method) is None
+        for own in analyses
+        for orders in own.results.columns.values()
+        for method in own.every
+    )
+    if more:
+        text += f", and {'some of them ' * lacking}also with {listed(list(dict.fromkeys(more)))}"
+    yield f"{text}."
     runs = [own.runs.drop_duplicates(["method", "order_id", "seed"]) for own in results]
     numbers = list(dict.fromkeys(seed for own in runs for seed in own["seed"] if seed))
     text = f"That makes {counted(sum(map(len, runs)), 'run')}"
@@ -146,7 +154,7 @@ def _design(analyses: Sequence[Analysis], named: bool) -> Iterator[str]:
         text += f" (seed{'s' * (len(numbers) > 1)} {', '.join(numbers)})"
     if searched := sum(found.search_runs * (1 + bool(found.baseline)) for found in stressed):
         text += f", after {searched} for the search"
-    origins = [origin for own in results for origin in own.origins]
+    origins = [own.origins[order] for own in results for order in own.finished_orders]
     guides = {str(o["guide"]) for o in origins if "guide" in o and "version" not in o}
     if guides:  # so they are not the stored ones, which other papers can compare with
         text += f"; classorder computed the guided orders with the guide {listed(sorted(guides))}"
@@ -168,10 +176,13 @@ def _seed_counts(analysis: Analysis) -> list[int]:
 def _seeds(analysis: Analysis) -> str:
     if (counts := _range(_seed_counts(analysis))) != "1":
         return f"{counts} seeds on each"
-    if not analysis.results.runs["seed"].map(bool).any():
-        return "one run on each"
-    shared = any(runs.shares_seed.any() for runs in analysis.pooled.values())
-    return "one seed" if shared or len(analysis.results.labels) == 1 else "a new seed for each"
+    tables = analysis.pooled.values()
+    if analysis.results.runs["seed"].map(bool).any():
+        if all(len(set(runs.seed)) == 1 for runs in tables):
+            return "one seed"
+        if not any(runs.shares_seed.any() for runs in tables):
+            return "a new seed for each"
+    return "one run on each"
 
 
 def _range(counts: Sequence[int]) -> str:
@@ -184,6 +195,8 @@ def _method(analyses: Sequence[Analysis]) -> Iterator[str]:
         yield "The orders were chosen, not drawn at random."
     if any(own.results.is_constrained for own in analyses):
         yield "The random orders obey given constraints on the classes."
+    if any(own.drops_runs for own in analyses):
+        yield DROPPED
     logged = (run for own in analyses for run in own.results.logs.runs)
     if len({run.seed for run in logged if run.start.framework == "pycil"}) > 1:
         yield "The logged seeds are PyCIL's, whose published code always gives torch the seed 1."

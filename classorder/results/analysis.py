@@ -26,6 +26,7 @@ from .over_orders import (
     OverOrders,
     Runs,
     against_shuffles,
+    behind_gain,
     comparable,
     family_difference,
     gain,
@@ -176,6 +177,16 @@ class Analysis:
     def compared(self) -> dict[Pair, OverOrders]:
         """The gains that a paper would claim."""
         return self.gains if self.baselines else self.leads
+
+    @cached_property
+    def drops_runs(self) -> bool:
+        """Whether a gain leaves out runs that the means take, on an order that both ran."""
+        pairs = ((self.pooled[a], self.pooled[b]) for a, b in self.gains)
+        return any(
+            len(kept.order) < len(own.on(other.orders).order)
+            for pair in pairs
+            for kept, own, other in zip(behind_gain(*pair), pair, pair[::-1], strict=True)
+        )
 
     @property
     def has_clear_best(self) -> bool:

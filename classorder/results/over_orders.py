@@ -135,15 +135,26 @@ def against_shuffles(own: Runs, shuffles: Runs) -> Estimate:
     return Estimate.of(Mean(difference, variance), count)
 
 
-def comparable(first: Runs, second: Runs) -> Runs | tuple[Runs, Runs]:
-    """The differences of runs with the same order and seed, where most runs have such a partner.
+def behind_gain(first: Runs, second: Runs) -> tuple[Runs, Runs]:
+    """Each method's runs on the orders that both ran.
 
-    Otherwise the methods have seeds of their own: each one's runs on the orders that both ran.
+    Where both ran the same seeds and most runs have a partner with their order and seed, the
+    others are left out, so that a seed's luck cancels.
     """
     first, second = first.on(second.orders), second.on(first.orders)
+    ours, theirs = _partners(first, second)
+    if set(first.seed) == set(second.seed) and 2 * len(ours) > max(
+        len(first.seed), len(second.seed)
+    ):
+        return first.where(ours), second.where(theirs)
+    return first, second
+
+
+def comparable(first: Runs, second: Runs) -> Runs | tuple[Runs, Runs]:
+    """The runs behind a gain: as differences, unless the methods have seeds of their own."""
+    first, second = behind_gain(first, second)
     both = paired(first, second)
-    most = max(len(first.order), len(second.order))
-    return both if 2 * len(both.order) > most else (first, second)
+    return both if 0 < len(both.order) == len(first.order) == len(second.order) else (first, second)
 
 
 def gain(method: Runs, baseline: Runs, sets: Ints | None = None) -> OverOrders | None:
@@ -191,10 +202,15 @@ def crossed_mean(per_order: Floats, tables: list[Runs]) -> Mean:
 
 def paired(first: Runs, second: Runs) -> Runs:
     """First minus second, on each order and seed that both ran."""
+    ours, theirs = _partners(first, second)
+    return Runs(first.order[ours], first.seed[ours], first.values[ours] - second.values[theirs])
+
+
+def _partners(first: Runs, second: Runs) -> tuple[Ints, Ints]:
     width = 1 + max(first.seed.max(initial=0), second.seed.max(initial=0))
     cells = [runs.order * width + runs.seed for runs in (first, second)]
     _, ours, theirs = np.intersect1d(cells[0], cells[1], assume_unique=True, return_indices=True)
-    return Runs(first.order[ours], first.seed[ours], first.values[ours] - second.values[theirs])
+    return ours, theirs
 
 
 def between_families(first: Runs, second: Runs) -> Mean:

@@ -130,7 +130,17 @@ class ResultSet:
         return dict(self.rows.drop_duplicates("family")[["family", "role"]].to_numpy())
 
     def of_role(self, *roles: Role) -> list[str]:
-        return [family for family, role in self.roles.items() if role in roles]
+        return [family for family in self._finished if self.roles[family] in roles]
+
+    @cached_property
+    def _finished(self) -> list[str]:
+        """The families with a result; before there is any, all."""
+        ran = set(self.runs["family"])
+        return [family for family in self.roles if family in ran or not ran]
+
+    @property
+    def finished_orders(self) -> Ints:
+        return self.orders_of(self._finished)
 
     @cached_property
     def origins(self) -> list[dict[str, Any]]:
@@ -183,7 +193,7 @@ class ResultSet:
     def pooled(self) -> list[str]:
         """The families that a mean over orders takes: the drawn ones, or the next best."""
         drawn = self.shuffles if self.has_balanced else self.of_role(*DRAWN)
-        return drawn or self.of_role("listed") or list(self.roles)
+        return drawn or self.of_role("listed") or self._finished
 
     @property
     def kind(self) -> str:
@@ -199,7 +209,7 @@ class ResultSet:
     @cached_property
     def columns(self) -> dict[str, Ints]:
         """What the main table shows beside the mean: single orders, and families of draws."""
-        pooled, ran = self.orders_of(self.pooled), self.orders_of(list(self.roles))
+        pooled, ran = self.orders_of(self.pooled), self.finished_orders
         usual = [k for k in ran if self.kinds[k] == "icarl" and pooled.tolist() != [k]]
         found = {self.labels[order]: np.array([order]) for order in usual}
         few = len(self.labels) <= MOST_COLUMNS and not self.has_balanced

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from log_tools import mammoth, pycil, write
 
-from classorder import InputError, Order, run_study
+from classorder import InputError, Order, run_study, write_report
 from classorder.experiments.task import StoredTask
 from classorder.learners.frameworks.known import KNOWN
 from classorder.learners.outcome import Outcome
@@ -139,6 +139,30 @@ def test_logs_fill_the_blank_rows_of_a_method_that_is_trained_elsewhere():
     )
     rows = run_study(method="foster", plan=True, from_="new", **keywords)
     assert list(rows["final_accuracy"].fillna(0)) == [0, 40]
+
+
+def facil(folder, seed, data="cifar10"):
+    given = {"approach": "bic", "datasets": [data], "num_tasks": 2, "seed": seed}
+    write(f"{folder}/args-2025-01-01-10-00.txt", [json.dumps(given)])
+    rows = ["0.800000\t0.000000", "0.500000\t0.700000"]
+    write(f"{folder}/results/acc_tag-2025-01-01-10-00.txt", rows)
+
+
+def test_a_log_without_an_order_never_stands_for_a_pasted_one():
+    facil("old", 0)
+    facil("new", 3)
+    run_study(dataset="cifar10", per_phase=5, method="bic", orders="random", plan=True, from_="old")
+    assert finals("study", "old") == {("bic", "facil-seed-0"): 60}
+    with pytest.raises(InputError, match="names no class order"):
+        finals("study", "new")
+
+
+def test_orders_that_are_only_planned_are_in_no_mean_and_no_paper():
+    facil("old", 0, "cifar100_icarl")
+    run_study(dataset="cifar100", per_phase=50, method="bic", plan=True, from_="old")
+    write_report("study", paper="paper")
+    table, text = (Path(f"paper/{name}.tex").read_text() for name in ("table", "paragraph"))
+    assert "60.00" in table and "balanced" not in table and "standard orders" not in text
 
 
 def test_the_lines_that_the_report_prints_plan_a_study_of_the_same_method(classorder):

@@ -75,6 +75,13 @@ def test_a_paper_does_not_pass_pycils_seeds_off_as_torchs(logs, report):
     assert "gives torch the seed 1" in Path("paper/paragraph.tex").read_text()
 
 
+def test_a_copy_of_an_unseeded_run_is_no_new_seed(report):
+    for folder in ("logs", "copy"):
+        write(f"{folder}/logs.pyd", [mammoth([[80], [50, k]], seed=None) for k in (70, 72)])
+    said = report("logs", "copy")[1]
+    assert "give 2 finished runs" in said and "2 repeat" in said
+
+
 def test_logs_without_a_finished_run_say_why(classorder):
     write("logs/a.log", pycil("lwf", 0, 20, done=1))
     assert "1 of 5 phases" in classorder("report", "logs", exit_code=2).stderr

@@ -262,3 +262,28 @@ def test_the_paper_compiles_in_two_columns_with_awkward_names(workspace):
     figure = Path("figure.pdf").read_bytes()
     assert b"/FontFile2" in figure
     assert not re.search(rb"/Type3|/Subtype /Image", figure)
+
+
+def paper_on(rows):
+    Path("r.csv").write_text("\n".join(["method,order,seed,final_accuracy", *rows]))
+    write_report("r.csv", baseline="base", out="r.md", paper="paper")
+    return [Path(name).read_text() for name in ("r.md", "paper/table.tex", "paper/paragraph.tex")]
+
+
+def test_a_gain_that_leaves_out_a_run_says_so_and_shows_its_own_accuracies(workspace):
+    rows = [
+        f"{method},random-{order},{seed},{50 + 9 * seed + (2 + order / 10) * (method == 'mine')}"
+        for method in ("base", "mine")
+        for order in range(3)
+        for seed in range(2)
+    ]
+    assert not any("leaves out the runs" in text for text in paper_on(rows))
+    texts = paper_on(rows[:-1])
+    assert all("leaves out the runs" in text for text in texts)
+    assert "55.10 against 53.00" in texts[0]
+
+
+def test_a_paragraph_claims_no_order_or_seed_for_a_method_that_lacks_it(workspace):
+    rows = [f"{m},balanced-{k},{k // 2},{50 + k}" for m in ("base", "mine") for k in range(3)]
+    text = paper_on([*rows, "base,clumped,4,40"])[2]
+    assert "and one run on each, and some of them also with clumped" in text

@@ -95,6 +95,12 @@ def test_luck_that_both_methods_share_cancels_even_with_runs_missing():
     assert 1.5 < low < 3 < high < 4.5
 
 
+def test_a_seed_that_only_one_method_ran_counts_in_the_gain():
+    mine = runs([[51, 44], [52.1, np.nan, 45], [52.9]])
+    found = gain(mine, runs([[50], [51], [52]]))
+    assert (found.mean, found.wins, found.sign) == (pytest.approx(-1.35), 1, 0)
+
+
 def test_with_one_seed_the_interval_is_students_and_holds_for_that_seed():
     found = gain(runs([[53], [55], [50]]), runs([[50], [51], [51]]))
     assert (found.per_order.tolist(), found.wins, found.lowest_orders) == ([3, 4, -1], 2, [2])

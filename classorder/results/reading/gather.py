@@ -30,6 +30,7 @@ from .log_rows import (
     logged_copies,
     logs_beside,
     require_classifier,
+    require_orders,
     with_logs,
 )
 from .logged import LoggedRun, StudyMethod
@@ -46,6 +47,7 @@ def gather(
         raise InputError("There is nothing to report on. Give a folder, logs or a CSV file.")
     frames, studies, paths = [], [], list(filter(holds_logs, sources))
     typed, edited = set[str](), set[Path]()  # methods with typed rows; folders with edited logs
+    planned: dict[Path, set[str]] = {}  # each study's methods
     for source in (source for source in sources if source not in paths):
         path = source / RESULTS if source.is_dir() else source
         record = Record.find(path.parent) if path.name == RESULTS else None
@@ -66,12 +68,14 @@ def gather(
                 edited.add(path.parent)
             else:
                 frames[-1] = frames[-1].drop(copies)
+            planned[path.parent] = set(frames[-1]["method"])
         if not is_ours:
             filled = frames[-1][list(MEASURES)].notna().any(axis=1) | frames[-1]["curve"].map(bool)
             typed |= set(frames[-1].loc[filled, "method"].str.casefold())
     _check_labels_agree(studies)
     logs, methods = logs_beside(paths, studies, classifier, edited)
     require_classifier(logs, typed - {method.label.casefold() for method in methods}, classifier)
+    require_orders(logs, studies, planned)
     if not (frames := with_logs(frames, logs, studies)):
         causes = (f"{start.source} ({start.problem})" for start in logs.left_out)
         raise InputError(f"No run in these logs is finished and readable: {some(causes, 3)}.")

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -85,6 +85,22 @@ def require_classifier(logs: Logs, typed: Container[str], classifier: Sequence[s
                 f"of {run.method}. Say which of the two those are: --classifier {name}=cnn or "
                 f"--classifier {name}=nme."
             )
+
+
+def require_orders(logs: Logs, studies: Studies, methods: Mapping[Path, Iterable[str]]) -> None:
+    """A log that names no order may be of an order that a study had its user paste."""
+    for folder, record in studies:
+        taken = {start.source for start in StudyLogs.find(folder).starts}
+        launched = {run.method for run in record.runs}
+        elsewhere = {label.casefold() for label in methods[folder] if label not in launched}
+        for run in logs.runs:
+            is_new = not (run.start.ids or run.start.source in taken)
+            if is_new and run.dataset == record.dataset and run.method.casefold() in elsewhere:
+                raise InputError(
+                    f"{run.start.source}: names no class order, so it cannot be matched to the "
+                    f"orders of {folder}. If it ran one of them, fill in {folder / RESULTS} and "
+                    "leave the log out. If it is an earlier run, give it to 'study --from'."
+                )
 
 
 def _single_run(folder: Path) -> Start:

@@ -143,7 +143,9 @@ def logged_runs(
     picks, left_out = _picks(classifier, starts), [start for start in starts if start.problem]
     groups: dict[tuple[str, ...], list[LoggedRun]] = defaultdict(list)
     finished = sorted((start for start in starts if not start.problem), key=lambda s: s.began)
-    for number, start in enumerate(finished):
+    numbers: dict[str, int] = {}  # a copy of an unseeded run is no new seed
+    for start in finished:
+        number = numbers.setdefault(repr((start.began, start.ids, start.scores)), len(numbers))
         wanted = picks.get(start.method.casefold(), picks.get("", "cnn"))
         picked = wanted if wanted in start.scores else next(iter(start.scores))
         seed = f"unseeded-{number}" if start.seed is None else str(start.seed)
