@@ -193,6 +193,12 @@ class _Reader:
             elif step.opname == "IMPORT_NAME" and not self._is_library(step.argval):
                 with suppress(ImportError, ValueError):
                     reached[f"import {step.argval}"] = import_module(step.argval)
+        if "globals" in names:  # it may look any of these up by a computed name
+            reached |= {
+                name: value
+                for name, value in function.__globals__.items()
+                if isinstance(value, FunctionType | type) and value.__module__ == home
+            }
         for name, cell in zip(
             function.__code__.co_freevars, function.__closure__ or (), strict=True
         ):

@@ -2,10 +2,13 @@
 
 import inspect
 import math
+import random
 import re
+import sys
 import time
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -25,6 +28,7 @@ from .learner import Identity, Learner, Trial
 from .live_code import Snapshot, live_digest
 from .outcome import UNSEEN, Outcome, Predictions
 from .reads import Input, changed_inputs
+from .recorder.sitecustomize import is_installed
 from .recording import Recording
 from .reported import checked_outcome
 
@@ -80,7 +84,7 @@ class _Python(Learner):
         recording = Recording(folder, self.base)
         recording.begin(named=self.given.named_files)
         started = time.monotonic()
-        with recording.of_this_process():
+        with _alike_in_any_process(trial.seed % 2**32), recording.of_this_process():
             outcome = self._outcome(trial, folder, device)
         seconds = round(time.monotonic() - started, 3)
         recording.end()
@@ -230,6 +234,39 @@ class Estimator(_Python):
         return {}
 
 
+@contextmanager
+def _alike_in_any_process(seed: int) -> Iterator[None]:
+    """The global generators start from the seed, and the command line is out of reach."""
+    generators: list[tuple[Any, Any, Any]] = [
+        (random.getstate(), random.setstate, random.seed),
+        (np.random.get_state(), np.random.set_state, np.random.seed),  # noqa: NPY002
+    ]
+    if torch := sys.modules.get("torch"):
+        generators.append((torch.get_rng_state(), torch.set_rng_state, torch.manual_seed))
+    for _, _, start in generators:
+        start(seed)
+    arguments, sys.argv = sys.argv, _Unparsed(sys.argv)
+    try:
+        yield
+    finally:
+        sys.argv = arguments
+        for state, restore, _ in generators:
+            restore(state)
+
+
+class _Unparsed(list[str]):
+    """Settings from the command line are in no run's key, and a job has other ones."""
+
+    def __getitem__(self, index: Any) -> Any:
+        file = sys._getframe(1).f_code.co_filename
+        if index != 0 and (Path(file).name == "argparse.py" or not is_installed(file)):
+            raise InputError(
+                "The learner reads the command line as it runs, so a change there would go "
+                "unseen. Parse it before the study and pass the values in, or use parse_args([])."
+            )
+        return super().__getitem__(index)
+
+
 def _inner(given: object) -> object:
     return _inner(given.func) if isinstance(given, partial) else given
 
@@ -258,10 +295,29 @@ def _checked_estimator(given: Any) -> Any:
         fresh = _fresh(given, 0)
     except (AttributeError, RuntimeError, TypeError) as error:
         raise InputError(f"method: {name} cannot be cloned for each run: {error}") from error
-    state = {} if hasattr(fresh, "get_params") else getattr(fresh, "__dict__", {})
-    if learnt := [key for key in state if re.fullmatch("[^_].*_", key) and _plain(state[key])]:
+    if not hasattr(fresh, "get_params") and (learnt := _learnt(fresh)):
         raise InputError(f"method: {name} has learnt {some(learnt)} already. Give a new one.")
     return fresh
+
+
+def _learnt(estimator: Any) -> list[str]:
+    """A plain object is copied whole. It has learnt what is filled in it and empty in a new one."""
+    state = getattr(estimator, "__dict__", {})
+    filled = [key for key, value in state.items() if _is_filled(value)]
+    found = [key for key in state if re.fullmatch("[^_].*_", key) and _plain(state[key])]
+    with suppress(Exception):  # the constructor may need more than the object keeps
+        kind = type(estimator)
+        new = kind(
+            **{key: state[key] for key in inspect.signature(kind).parameters if key in state}
+        )
+        found += [key for key in filled if not _is_filled(getattr(new, key, None))]
+    return list(dict.fromkeys(found))
+
+
+def _is_filled(value: Any) -> bool:
+    if isinstance(value, list | dict | set):
+        return bool(value)
+    return bool(getattr(value, "ndim", 0) and value.any())
 
 
 def _fresh(estimator: Any, seed: int) -> Any:

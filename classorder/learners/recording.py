@@ -179,6 +179,9 @@ class Recording:
                 states["file", self.copies[path]] = state
             elif not written.has(path) or written.is_edited_code(path):
                 states["file", path] = state
+        for path in events["missed"]:  # one that is there by now is an output
+            if not (written.has(path) or os.path.exists(path)):
+                states.setdefault(("file", path), recorder.ABSENT)
 
         def add_all(kind: Kind, name: str, *, holds_output: bool) -> None:
             if not holds_output:

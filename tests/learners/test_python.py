@@ -1,5 +1,6 @@
 """Functions and estimators as learners, through the public API."""
 
+import argparse
 import importlib
 import json
 import runpy
@@ -67,6 +68,51 @@ class SaysFive:
 def test_an_estimator_meets_no_later_class_and_gains_nothing_by_naming_one():
     study(SaysFive())
     assert results()[0]["accuracy"] == pytest.approx([0, 0, 100 / 6])
+
+
+class NoisyMeans:
+    def __init__(self, noise):
+        self.noise, self.means = noise, {}
+
+    def partial_fit(self, x, y):
+        for label in set(y):
+            self.means[label] = x[y == label].mean(0) + self.noise * np.random.randn(5)  # noqa: NPY002
+
+    def predict(self, x):
+        return [min(self.means, key=lambda k: np.sum((self.means[k] - row) ** 2)) for row in x]
+
+
+def test_a_plain_estimator_that_has_learnt_is_refused():
+    used = NoisyMeans(0)
+    used.partial_fit(X, Y)
+    with pytest.raises(InputError, match="learnt 'means'"):
+        study(used)
+
+
+def test_the_seed_decides_the_global_generator_and_leaves_the_callers_alone():
+    before = np.random.get_state()[1:3]  # noqa: NPY002
+    first, again = (study(NoisyMeans(2), seeds=[1, 2], out=out) for out in "ab")
+    assert first.average_accuracy.tolist() == again.average_accuracy.tolist()
+    assert first.average_accuracy.nunique() == 2
+    np.testing.assert_equal(np.random.get_state()[1:3], before)  # noqa: NPY002
+
+
+def test_a_learner_cannot_take_settings_from_the_command_line():
+    def parses(order, seed, words):
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--value", type=float, default=50)
+        return [parser.parse_known_args(words)[0].value] * 3
+
+    assert study(partial(parses, words=["--value=60"])).final_accuracy.item() == 60
+    for learner in (partial(parses, words=None), lambda order, seed: [len(sys.argv[1:])] * 3):
+        assert "reads the command line" in study(learner).error.item()
+
+
+def test_an_edit_counts_in_a_function_that_is_reached_by_its_name():
+    cell = "def one(): return {}\ndef learner(order, seed): return [globals()['o' + 'ne']()] * 3"
+    for value in (50, 60):
+        exec(cell.format(value), notebook := {"__name__": "__main__"})
+        assert study(notebook["learner"]).final_accuracy.item() == value
 
 
 @pytest.mark.parametrize(

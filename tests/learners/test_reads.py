@@ -92,6 +92,21 @@ def test_a_changed_input_gives_the_new_number_and_changing_back_the_old(script, 
         assert run() == 61.4 and calls() == 3
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "value = 21.4 if os.path.exists('extra.py') else 61.4",
+        "value = 21.4 if Path('extra.py').is_file() else 61.4",
+        "try:\n    from extra import value\nexcept ImportError:\n    value = 61.4",
+    ],
+)
+def test_a_file_that_was_missed_counts_once_it_is_there(script, body):
+    run = script(f"{body}\nif not os.path.isfile('model.pt'): os.system('echo 1 > model.pt')")
+    assert run() == run() == 61.4 and calls() == 1
+    write("extra.py", "value = 21.4")
+    assert run() == 21.4
+
+
 def test_a_module_counts_wherever_it_lies_however_quick_the_edit(script, tmp_path_factory):
     module = tmp_path_factory.mktemp("elsewhere") / "common.py"
     write(module, "value = 61.4")

@@ -6,6 +6,7 @@ It runs in the user's interpreter, so it needs only the standard library. Each l
 
 from __future__ import annotations
 
+import genericpath
 import hashlib
 import json
 import os
@@ -13,8 +14,10 @@ import stat
 import sys
 import time
 from collections import Counter
+from functools import wraps
 from importlib.machinery import PathFinder
 from importlib.util import module_from_spec
+from pathlib import Path
 from typing import Any, Callable
 
 LOG = "CLASSORDER_READS"  # the variable that holds the log's path
@@ -104,6 +107,23 @@ class Recorder:
                 if self.log and isinstance(name, str):
                     self._asked(name, value)
 
+        def watched(exists: Callable[..., bool]) -> Callable[..., bool]:
+            @wraps(exists)
+            def check(*path: Any, **options: Any) -> bool:
+                found = exists(*path, **options)
+                if self.log and not found and path and _is_users(_caller("pathlib")):
+                    self._missed(path[0])
+                return found
+
+            return check
+
+        for name in ("exists", "isfile"):  # no audit event tells of these
+            checking = watched(getattr(os.path, name))
+            setattr(os.path, name, checking)
+            setattr(genericpath, name, checking)  # where pickle looks for it
+        for name in ("exists", "is_file"):
+            setattr(Path, name, watched(getattr(Path, name)))
+        sys.meta_path.append(self)
         sys.addaudithook(hook)
         type(os.environ).__getitem__ = asked  # type: ignore[method-assign]
         if hasattr(os, "register_at_fork"):  # each epoch's loaders would log the same again
@@ -206,6 +226,20 @@ class Recorder:
     def _loaded(self, name: Any) -> None:
         if isinstance(name, (str, os.PathLike)) and os.path.isfile(name):
             self._read(os.fspath(name))
+
+    def find_spec(self, module: str, places: Any = None, target: Any = None) -> None:
+        """As the last finder, it is asked only for a module that is missing."""
+        if self.log and _is_users(
+            _caller("importlib", "importlib._bootstrap", "_frozen_importlib")
+        ):
+            for place in places or sys.path:
+                self._missed(os.path.join(place, module.rpartition(".")[2] + ".py"))
+
+    def _missed(self, name: Any) -> None:
+        if isinstance(name, (str, os.PathLike)):
+            path = os.path.abspath(os.fsdecode(name))
+            if not (is_installed(path) or self._in_bulk("missed", path)):
+                self.note("missed", path)
 
     def _listed(self, name: Any) -> None:
         if not isinstance(name, int) and not _module(_caller("os")).startswith(_LISTERS):
