@@ -31,8 +31,8 @@ def find_starts(paths: Iterable[Path]) -> list[Start]:
         found = [(file, read) for file, read in readers.items() if read]
         if not found:
             raise InputError(
-                f"{path}: holds no results of classorder, and no log of PyCIL, PILOT, FACIL, "
-                "Mammoth or Avalanche in UTF-8. Check the path; give a results file by its name."
+                f"{path}: holds no log of PyCIL, PILOT, FACIL, Mammoth or Avalanche in UTF-8. "
+                "Check the path. A study's folder, or a results file by its name, goes to 'report'."
             )
         for file, read in found:
             file = facil.arguments_file(file) if read is facil.read else file

@@ -62,6 +62,11 @@ def stress_findings(found: Confirmed) -> Iterator[str]:
         yield "The same command tries them again, and keeps the finished runs."
     if found.groups:
         yield _gain_left(found) if found.baseline else _other_measure(found)
+    if replaced := sum(run.stands_in for run in found.search):
+        yield (
+            f"{replaced} of the search's {len(found.search)} runs failed, and shuffles took their "
+            "place, so it may have missed worse and better orders. The folder's errors/ says why."
+        )
     if found.searched_on == "test":
         yield (
             "The search saw test accuracy: in earlier runs, or for want of a {split}. Fresh seeds "
@@ -84,6 +89,7 @@ def stress_findings(found: Confirmed) -> Iterator[str]:
 def _plan(found: Confirmed, plan: GroupResult) -> str:
     value = f"{plan.interval.mean:{sign_of(found)}z.2f}{unit_of(found)}"
     text = f"On your plan ({plan.label}), the {_what(found)} is {value}."
+    text += " It breaks the constraints, so it is not taken for the worst." * plan.breaks_rules
     for words, gap in (
         ("Against the shuffles, that is", plan.against_shuffles),
         ("The best order found gains on it by", plan.behind_best),

@@ -293,7 +293,7 @@ def losses(results: ResultSet, method: str, order: int) -> Table:
     note = "Old classes' accuracy before and after each phase (a task, or a release). "
     if any(drop.at_the_end for drop in drops):
         note += (
-            "These runs keep only their last confusion matrix, so Taken for is the share of the "
+            "These runs keep no confusion matrix before the last, so Taken for is the share of the "
             "class's mistakes after the last phase, among the classes that had arrived by this one."
         )
     else:

@@ -61,6 +61,7 @@ class GroupResult(BaseModel):
     runs: int  # fewer than the values, where those were computed
     other_measure: float  # the runs' mean in the accuracy that is shown beside the test's measure
     behind_best: Interval | None = None  # of a given order: what the search's best gains on it
+    breaks_rules: bool = False  # a given order, which the search was not allowed to try
 
     @property
     def count(self) -> int:
@@ -78,6 +79,7 @@ class Lowest(BaseModel):
 
 class SearchRun(BaseModel):
     shuffle: bool
+    stands_in: bool = False  # for a run that failed
     seed: int
     value: float
     outdated: str | None = None  # these two as in `RunEntry`

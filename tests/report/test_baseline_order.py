@@ -98,7 +98,7 @@ def test_the_class_that_loses_is_named_with_what_it_is_taken_for(plans):
     said = write_report(plans, baseline_order="ours", out="r.md")["toy, 2x3"]
     assert "needs 2 seeds" in said[0]
     assert f"{row} eel (75%), fox (25%) |" in Path("r.md").read_text()
-    assert "only their last confusion matrix" in Path("r.md").read_text()
+    assert "no confusion matrix before the last" in Path("r.md").read_text()
 
 
 @pytest.mark.parametrize("shared", [True, False])

@@ -160,14 +160,19 @@ class Finding:
             return None
         return "identical" if self.identical else verdict_of(self.spread)
 
+    def breaks_rules(self, group: Group) -> bool:
+        rules = self.question.constraints
+        return bool(rules and rules.broken_by(group.order))
+
     @cached_property
     def lowest(self) -> Lowest | None:
         """None unless the search failed: something else did worse than its worst order."""
         if not self.look:
             return None
         sign = self.question.sign
-        group = min(self.groups, key=lambda one: round(sign * fmean(self.values(one)), DECIMALS))
-        level = level_if_picked(self.level, len(self.groups))
+        allowed = [group for group in self.groups if not self.breaks_rules(group)]
+        group = min(allowed, key=lambda one: round(sign * fmean(self.values(one)), DECIMALS))
+        level = level_if_picked(self.level, len(allowed))
         if group is self.worst or (value := self.interval(group, level)) is None:
             return None
         return Lowest(family=group.family, label=group.label, value=value, level=level)
@@ -244,6 +249,8 @@ def summary_of(finding: Finding, path: Callable[[Group], str]) -> dict[str, Any]
         "ease": finding.ease,
         "over": finding.over,
     }
+    if replaced := sum(run.stands_in for run in finding.searched.runs):
+        summary["runs"]["replaced"] = replaced
     if lowest := finding.lowest:
         group = next(group for group in finding.groups if group.label == lowest.label)
         order = None if group is finding.shuffles else path(group)

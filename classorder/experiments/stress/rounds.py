@@ -1,7 +1,7 @@
 """The runs of a learner beside its baseline, their seeds, and the rounds of a search on `val`."""
 
 from collections.abc import Callable, Generator, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...distances.matrix import DistanceMatrix
 from ...errors import InputError
@@ -44,6 +44,7 @@ class Comparison:
     trial: Trial
     shuffle: bool
     tasks: list[Task]  # the learner's, then the baseline's
+    stands_in: bool = False  # for a run of the search that failed
 
     @property
     def finished(self) -> bool:
@@ -193,7 +194,8 @@ class Searcher:
                 choice = Choice.of(other.order, other.aim)
             title = f"{_AIMS.get(choice.aim, choice.aim)} (search)"
             trial = Trial(self.question.order(choice.phases), seed, "val")
-            if (run := self.find(trial, title, choice.aim == "shuffle")).finished:
+            run = replace(self.find(trial, title, choice.aim == "shuffle"), stands_in=attempt > 0)
+            if run.finished:
                 return [run]
             attempts.append(run)
         return attempts

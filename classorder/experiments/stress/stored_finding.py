@@ -89,6 +89,7 @@ def _group_result(finding: Finding, group: Group) -> GroupResult:
         runs=len(group.runs),
         other_measure=fmean(group.values(MEASURES[finding.question.measure].other.name)),
         behind_best=finding.advantage(finding.best, group) if group.family == "given" else None,
+        breaks_rules=finding.breaks_rules(group),
     )
 
 
@@ -102,6 +103,7 @@ def _worse_shuffles(finding: Finding) -> int:
 def _search_run(run: Comparison, measure: str) -> SearchRun:
     return SearchRun(
         shuffle=run.shuffle,
+        stands_in=run.stands_in,
         seed=run.trial.seed,
         value=run.observed.value(measure),
         outdated=next((task.outdated for task in run.tasks if task.outdated), None),

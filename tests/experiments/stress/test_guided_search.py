@@ -112,6 +112,22 @@ def test_an_exact_search_says_that_it_uses_no_guide_and_no_earlier_runs(caplog):
     assert confirmed()["searched_on"] != "test"
 
 
+def test_a_given_order_that_breaks_the_constraints_is_not_the_worst_case():
+    Order([list(pair) for pair in ("08", "29", "35", "47", "16")]).save("plan.json")
+    found = stress(constraints=Constraints(pins={"0": 5, "8": 5}), orders="plan.json")
+    assert found["orders"][0]["mean"] < found["worst"]["mean"] and "search_failed" not in found
+    assert "breaks the constraints" in Path("stress/report.html").read_text()
+
+
+def test_the_report_tells_of_search_runs_that_failed():
+    def learner(order, seed, split):
+        assert (split, order.id) != ("val", CLUMPED.id)
+        return by_ease(order, seed, split)
+
+    assert stress(learner)["runs"]["replaced"] == stress(learner)["runs"]["replaced"] == 1
+    assert "runs failed, and shuffles took" in Path("stress/report.html").read_text()
+
+
 def test_the_users_runs_replace_the_searchs_own_and_are_owned_up_to():
     run_study(dataset="digits", method=by_ease)
     stress(from_="study", runs=3)
