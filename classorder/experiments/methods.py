@@ -42,15 +42,18 @@ def make_learner(spec: MethodSpec, study: Study, matrices: Matrices) -> Learner:
             **study.given("download", "skip_unreadable"),
         )
     if spec.learner is not None and not _is_method(spec.learner):
-        from ..learners.python import python_learner
+        from ..learners.estimator import estimator_learner, is_estimator
+        from ..learners.python import function_learner
 
         if spec.backbone:
             raise InputError(
                 f"backbone does not reach {spec.name}. Give embeddings as the data set: "
                 "compute_statistics(..., save_embeddings=FILE) writes them."
             )
+        if not is_estimator(spec.learner):
+            return function_learner(spec.learner, label=spec.name, dataset=matrices.ref)
         fetching = study.model_dump(include={"download", "skip_unreadable"})
-        return python_learner(spec.learner, label=spec.name, dataset=matrices.ref, **fetching)
+        return estimator_learner(spec.learner, label=spec.name, dataset=matrices.ref, **fetching)
     # The study's [set] reaches the methods that have the setting, under their own `set`.
     known = set(_settings_of(spec)) - (MEMORY if spec.set.keys() & MEMORY else set())
     common = {key: value for key, value in study.set.items() if key in known}

@@ -143,9 +143,8 @@ def behind_gain(first: Runs, second: Runs) -> tuple[Runs, Runs]:
     """
     first, second = first.on(second.orders), second.on(first.orders)
     ours, theirs = _partners(first, second)
-    if set(first.seed) == set(second.seed) and 2 * len(ours) > max(
-        len(first.seed), len(second.seed)
-    ):
+    most_have_one = 2 * len(ours) > max(len(first.order), len(second.order))
+    if most_have_one and set(first.seed) == set(second.seed):
         return first.where(ours), second.where(theirs)
     return first, second
 

@@ -271,7 +271,8 @@ def _without_title(path: Path, lines: Sequence[tuple[int, str]]) -> Sequence[tup
     gaps = [place for place in range(1, len(lines)) if lines[place][0] > lines[place - 1][0] + 1]
     for place, text in enumerate(texts[:5]):
         if heading_key(text) in CLASS_HEADINGS or text.endswith(":"):
-            if place == 0 or (place == 1 and gaps[:1] == [1] and 2 not in gaps):
+            is_below_a_title = place == 1 and 1 in gaps and 2 not in gaps  # set apart from it alone
+            if place == 0 or is_below_a_title:
                 return lines[place + 1 :]
             raise InputError(
                 f"{path}: {some(texts[: place + 1])} may be classes, or a title and a heading. "

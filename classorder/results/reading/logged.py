@@ -145,10 +145,12 @@ def logged_runs(
     finished = sorted((start for start in starts if not start.problem), key=lambda s: s.began)
     numbers: dict[str, int] = {}  # a copy of an unseeded run is no new seed
     for start in finished:
-        number = numbers.setdefault(repr((start.began, start.ids, start.scores)), len(numbers))
         wanted = picks.get(start.method.casefold(), picks.get("", "cnn"))
         picked = wanted if wanted in start.scores else next(iter(start.scores))
-        seed = f"unseeded-{number}" if start.seed is None else str(start.seed)
+        seed = str(start.seed)
+        if start.seed is None:
+            content = repr((start.began, start.ids, start.scores))
+            seed = f"unseeded-{numbers.setdefault(content, len(numbers))}"
         run = LoggedRun(plain_label(start.method), seed, picked, start)
         phases = len(start.sizes or start.scores[picked].curve)
         if (done := min(len(own.curve) for own in start.scores.values())) < phases:
